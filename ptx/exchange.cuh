@@ -72,7 +72,7 @@ __device__ inline Outcome exchange(const Group& group, const Turn& turn, const M
     i64 abort = opens && threadIdx.x == kWaitThreads - 1 ? loadFresh(group.mailbox->abort) : 0;
     post(group, turn, mine);
     if (!awaitPeers(group, turn, [](int, i64) {})) return Outcome::kBroken;
-    if (opens && __syncthreads_or(abort != 0) && givesUp(group, turn, 0)) return Outcome::kBroken;
+    if (opens && __syncthreads_or(abort != 0) && givesUp(group, turn, 0, true)) return Outcome::kBroken;
     if (isAllWell(group, turn, mine.header)) return Outcome::kGo;
     if (adoptPeerFailure(group, turn) || (opens && !headersAgree(group, turn, mine.header))) return Outcome::kBroken;
     return anyRefusal(group, turn) ? Outcome::kRefused : Outcome::kGo;

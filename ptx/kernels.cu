@@ -7,6 +7,7 @@
 #include "lane_combine.cuh"
 #include "lane_pack.cuh"
 #include "lane_scatter.cuh"
+#include "lost_slots.cuh"
 #include "scatter.cuh"
 
 #ifdef DEEPEP_SPANS_NODES
@@ -31,6 +32,10 @@ WAITING_KERNEL agree_on_route(Group group, Route route, Header header, Fault fau
 
 DATA_KERNEL place_slots(Group group, Route route) {
     placeChunk(group, route);
+}
+
+DATA_KERNEL find_lost_slots(Group group, Plane ids, Plane masks, i64 tokens) {
+    findLostSlots(group, ids, masks, tokens);
 }
 
 WAITING_KERNEL open_call(Group group, Header header, Fault fault, const RouteState* route, i64 room) {

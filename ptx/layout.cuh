@@ -84,6 +84,7 @@ struct Failure {
 struct Inbox {
     Message messages[2];
     Failure failure;
+    i64 rollCall;
 };
 
 struct State {
@@ -93,7 +94,8 @@ struct State {
 };
 
 struct Mailbox {
-    i64 abort, timeoutNs, unused[14];
+    i64 abort, timeoutNs, unused[6];
+    i64 pulse, unusedAlso[7];
     i64 heartbeat, unusedToo[15];
     Failure broken, refused;
     int gone[kMaxRanks];
@@ -106,7 +108,7 @@ struct RouteState {
 
 constexpr int kMessageBytes = 272;
 constexpr int kFailureBytes = 256;
-constexpr int kInboxBytes = 800;
+constexpr int kInboxBytes = 808;
 constexpr int kMailboxBytes = 4864;
 static_assert(sizeof(Message) == kMessageBytes && sizeof(Failure) == kFailureBytes, "see Inbox and Failure");
 static_assert(sizeof(Inbox) == kInboxBytes && sizeof(Mailbox) == kMailboxBytes, "see Inbox and Mailbox");

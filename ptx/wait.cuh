@@ -2,6 +2,7 @@
 // here are called by all threads of a block, and give them the same answer, unless they say otherwise.
 #pragma once
 
+#include "roll_call.cuh"
 #include "turn.cuh"
 
 constexpr int kNoPeer = kMaxRanks;
@@ -118,6 +119,36 @@ __device__ inline bool isLost(const Group& group, const Turn& turn, int peer) {
     return !turn.hasArrived(peer);
 }
 
+// Thread 0 alone: blames the peers for which the test holds, and says whether there are any.
+template <typename Test>
+__device__ inline bool blameEach(const Group& group, Test test) {
+    bool blamed = false;
+#pragma unroll 1
+    for (int peer = 0; peer < group.ranks; peer++) {
+        if (!test(peer)) continue;
+        blame(peer);
+        blamed = true;
+    }
+    return blamed;
+}
+
+// Thread 0 alone. A missing rank that answers is held up by another, which need not be missing here.
+__device__ inline bool blameForTimeout(const Group& group, const Turn& turn, i64 waitedNs, i64 timeoutNs) {
+    auto isMissing = [&](int peer) { return !turn.hasArrived(peer); };
+    auto isSilent = [&](int peer) { return rollCall().isSilent(group, peer); };
+    bool anyMissing = false;
+#pragma unroll 1
+    for (int peer = 0; peer < group.ranks; peer++) anyMissing |= isMissing(peer);
+    if (!anyMissing) return false;
+    if (rollCall().isOwnCourierStuck(waitedNs, timeoutNs)) {
+        blame(group.rank);
+        return true;
+    }
+    return rollCall().isOver(waitedNs, timeoutNs) &&
+           (blameEach(group, [&](int peer) { return isMissing(peer) && isSilent(peer); }) ||
+            blameEach(group, isSilent) || blameEach(group, isMissing));
+}
+
 // Thread 0 alone: drafts a failure if the wait must end.
 __device__ inline bool draftTrouble(const Group& group, const Turn& turn, bool anyLost, i64 waitedNs) {
     storeFresh(group.mailbox->heartbeat, clockNs());
@@ -129,22 +160,17 @@ __device__ inline bool draftTrouble(const Group& group, const Turn& turn, bool a
     }
     if (!anyLost && waitedNs < timeoutNs) return false;
     startDraft(group, turn, {anyLost ? kCausePeerLost : kCauseTimeout, waitedNs, timeoutNs});
-    bool blamed = false;
-#pragma unroll 1
-    for (int peer = 0; peer < group.ranks; peer++) {
-        if (anyLost ? isLost(group, turn, peer) : !turn.hasArrived(peer)) {
-            blame(peer);
-            blamed = true;
-        }
-    }
-    return blamed;
+    if (anyLost) return blameEach(group, [&](int peer) { return isLost(group, turn, peer); });
+    return blameForTimeout(group, turn, waitedNs, timeoutNs);
 }
 
 // Out of line, to keep the code of a wait that ends well short.
-__device__ __noinline__ bool givesUp(const Group group, const Turn turn, i64 waitedNs) {
+__device__ __noinline__ bool givesUp(const Group group, const Turn turn, i64 waitedNs, bool isFirstLook) {
+    if (isFirstLook && threadIdx.x == 0) rollCall() = {};
     // Departures are read first: a peer that left over another's failure has said so by then.
     bool anyLost = findPeer(group, [&](int peer) { return isLost(group, turn, peer); }) != kNoPeer;
     if (adoptPeerFailure(group, turn)) return true;
+    attendRollCall(group, waitedNs);
     if (!__syncthreads_or(threadIdx.x == 0 && draftTrouble(group, turn, anyLost, waitedNs))) return false;
     breakGroup(group);
     return true;
@@ -168,7 +194,7 @@ __device__ inline bool awaitPeers(const Group& group, const Turn& turn, OnMissin
         lastPoll = now;
         if (__builtin_expect(!__syncthreads_or(missing), true)) return true;
         if (__syncthreads_or(threadIdx.x == 0 && now >= nextLook)) {
-            if (givesUp(group, turn, now - start)) return false;
+            if (givesUp(group, turn, now - start, nextLook == start + interval)) return false;
             nextLook = clockNs() + interval;
         }
     }

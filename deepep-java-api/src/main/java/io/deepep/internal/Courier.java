@@ -68,6 +68,7 @@ final class Courier implements Transport.Completions {
         if (stopped) {
             return progress;
         }
+        mailbox.pulse();
         try {
             for (Shipper shipper : shippers) {
                 progress = progress.and(shipper.ship());

@@ -8,9 +8,9 @@ import io.deepep.kernels.Parcels;
 import io.deepep.kernels.Phase;
 import io.deepep.transport.Transport;
 
-/** Ships the messages that open and close calls, and a failure, to every far peer. */
+/** Ships the messages that open and close calls, roll calls and a failure to every far peer. */
 final class ParcelShipper implements Shipper {
-    private static final int MOST_REQUESTS = 8;
+    private static final int MOST_REQUESTS = 9;
     private static final int OPEN = Inbox.message(Phase.OPEN);
     private static final int CLOSE = Inbox.message(Phase.CLOSE);
     private static final int OPERATION = OPEN + Inbox.MESSAGE_HEADER + Field.OPERATION.ordinal() * Long.BYTES;
@@ -26,6 +26,7 @@ final class ParcelShipper implements Shipper {
     private final long[] closed;
     private final long[] lastRoute;
     private final long[] failed;
+    private final long[] answered;
 
     ParcelShipper(Transport transport, Parcels parcels, SharedRegion region, int rank, int[] farPeers) {
         this.transport = transport;
@@ -37,6 +38,7 @@ final class ParcelShipper implements Shipper {
         closed = opened.clone();
         lastRoute = opened.clone();
         failed = opened.clone();
+        answered = opened.clone();
     }
 
     @Override
@@ -53,7 +55,8 @@ final class ParcelShipper implements Shipper {
         long failure = flag(peer, Inbox.FAILURE);
         long close = flag(peer, CLOSE);
         long open = flag(peer, OPEN);
-        if (open == opened[peer] && close == closed[peer] && failure == failed[peer]) {
+        long rollCall = flag(peer, Inbox.ROLL_CALL);
+        if (open == opened[peer] && close == closed[peer] && failure == failed[peer] && rollCall == answered[peer]) {
             return Progress.IDLE;
         }
         if (!transport.hasRoom(peer, MOST_REQUESTS)) {
@@ -68,6 +71,10 @@ final class ParcelShipper implements Shipper {
         if (failure != failed[peer]) {
             shipFailure(peer, CONTROL_STREAM);
             failed[peer] = failure;
+        }
+        if (rollCall != answered[peer]) {
+            signal(peer, CONTROL_STREAM, Inbox.ROLL_CALL, rollCall);
+            answered[peer] = rollCall;
         }
         return Progress.SHIPPED;
     }
@@ -109,6 +116,10 @@ final class ParcelShipper implements Shipper {
     /** Ships a record whose first word publishes it. */
     private void publish(int peer, int stream, int offset, int bytes, long flag) {
         put(peer, stream, offset + Long.BYTES, bytes - Long.BYTES);
+        signal(peer, stream, offset, flag);
+    }
+
+    private void signal(int peer, int stream, int offset, long flag) {
         transport.signal(peer, stream, region.keyAt(peer), parcels.from(rank) + offset, flag, Transport.NO_COMPLETION);
     }
 

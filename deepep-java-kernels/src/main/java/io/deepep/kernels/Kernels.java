@@ -47,6 +47,9 @@ public interface Kernels {
     /** Turns the entries' numbers into final rows. Local. */
     void place(Queue queue, RouteMemory route);
 
+    /** Sets a bit in each token's 64-bit mask for each slot whose expert is on no rank. Local, and part of no call. */
+    void findLostSlots(Queue queue, Plane ids, Plane masks, int tokens);
+
     /** Exchanges headers. {@code routeState} is 0 for a call without a route; this rank's tensors hold {@code room}. */
     void open(Queue queue, Header header, long routeState, long room);
 

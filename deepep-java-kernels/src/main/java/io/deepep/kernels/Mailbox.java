@@ -7,6 +7,7 @@ import java.util.Optional;
  *
  * <pre>
  *   0    host writes      the abort word, then the deadline in nanoseconds
+ *   64   host writes      a pulse, which changes while the courier of a GPU's rank runs
  *   128  kernels write    a heartbeat, which changes while they wait and when a call or a step ends
  *   256  kernels write    the failure that broke the group
  *   512  both write       the first refused call not yet thrown; kernels fill it when empty, and the host empties it
@@ -16,6 +17,7 @@ import java.util.Optional;
 public final class Mailbox {
     private static final int ABORT = 0;
     private static final int TIMEOUT_NS = ABORT + Long.BYTES;
+    private static final int PULSE = 64;
     private static final int HEARTBEAT = 128;
     private static final int BROKEN = 256;
     private static final int REFUSED = BROKEN + Failure.BYTES;
@@ -43,6 +45,10 @@ public final class Mailbox {
 
     public long timeoutNs() {
         return Memory.getLongAcquire(address + TIMEOUT_NS);
+    }
+
+    public void pulse() {
+        Memory.putLongRelease(address + PULSE, Memory.getLong(address + PULSE) + 1);
     }
 
     public long heartbeat() {

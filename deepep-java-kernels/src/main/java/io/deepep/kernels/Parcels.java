@@ -7,9 +7,9 @@ package io.deepep.kernels;
  *
  * <pre>
  *   0     an {@link Inbox}
- *   800   for requests, then replies, a notice for each slot:  0 stamp   8 offset in the slot   16 bytes
- *   1040  a word that a rank signals, to learn that its earlier messages have arrived
- *   1048  counts: an int for each of the receiver's bins
+ *   808   for requests, then replies, a notice for each slot:  0 stamp   8 offset in the slot   16 bytes
+ *   1048  a word that a rank signals, to learn that its earlier messages have arrived
+ *   1056  counts: an int for each of the receiver's bins
  *         bases: an int for each of the sender's bins
  * </pre>
  *

@@ -6,7 +6,8 @@ import java.util.Arrays;
  * The placement as kernels read it from the window, so that it can change under a captured graph.
  *
  * <p>Routing counts in bins. Each rank has one for each local expert, which counts slots, and a last one that counts
- * tokens. A home is a replica's {@code rank << 16 | local id}. The table is four arrays of ints:
+ * tokens. A home is a replica's {@code rank << 16 | local id}; an expert that is on no rank has the one home
+ * {@link #NO_HOME}, which makes its slots empty. The table is four arrays of ints:
  *
  * <pre>
  *   bin starts      each rank's first bin, and the total
@@ -18,8 +19,10 @@ import java.util.Arrays;
  * @param address where the table lies; 0 gives offsets
  */
 public record PlacementTable(long address, WindowLayout layout) {
+    public static final int NO_HOME = Integer.MAX_VALUE;
+
     static int ints(int ranks, int experts, int maxBins) {
-        return ranks + 1 + maxBins + experts + 1 + maxBins;
+        return ranks + 1 + maxBins + experts + 1 + maxBins + experts;
     }
 
     public static int[] encode(WindowLayout layout, int[][] expertsByRank) {
@@ -36,8 +39,9 @@ public record PlacementTable(long address, WindowLayout layout) {
             }
         }
         for (int index = firstChoices + 1; index < choices; index++) {
-            table[index] += table[index - 1];
+            table[index] = table[index - 1] + Math.max(1, table[index]);
         }
+        Arrays.fill(table, choices, table.length, NO_HOME);
         int[] next = Arrays.copyOfRange(table, firstChoices, choices);
         for (int rank = 0; rank < layout.ranks(); rank++) {
             for (int local = 0; local < expertsByRank[rank].length; local++) {

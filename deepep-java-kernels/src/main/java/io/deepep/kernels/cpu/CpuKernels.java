@@ -53,6 +53,11 @@ final class CpuKernels implements Kernels {
     }
 
     @Override
+    public void findLostSlots(Queue queue, Plane ids, Plane masks, int tokens) {
+        new LostSlots(windows.placement()).find(ids, masks, tokens);
+    }
+
+    @Override
     public void open(Queue queue, Header header, long routeState, long room) {
         if (routeState != 0) {
             header.set(Field.ROUTE, Memory.getLong(routeState + RouteMemory.ID));

@@ -20,6 +20,7 @@ abstract class CpuWait {
     final Breaker breaker;
     private final Mailbox mailbox;
     private final Backoff backoff;
+    private final RollCall rollCall;
     private final long lane;
 
     long epoch;
@@ -33,6 +34,7 @@ abstract class CpuWait {
         this.lane = lane;
         mailbox = breaker.mailbox();
         backoff = windows.backoff();
+        rollCall = new RollCall(windows);
     }
 
     /** Whether what is awaited from a peer has come. If so, all that the peer wrote before is visible. */
@@ -56,6 +58,7 @@ abstract class CpuWait {
         long lookInterval = LOOK_INTERVAL_NS_PER_RANK * windows.ranks();
         long nextLook = lookInterval;
         long before = 0;
+        rollCall.startWait();
         for (int peer = 0; peer < windows.ranks(); peer++) {
             while (!hasArrived(peer)) {
                 long waited = System.nanoTime() - start;
@@ -82,12 +85,14 @@ abstract class CpuWait {
         if (adoptPeerFailure()) {
             return true;
         }
+        long timeoutNs = mailbox.timeoutNs();
+        rollCall.attend(waitedNs, timeoutNs);
         if (mailbox.isAborted()) {
             breakGroup(new Fault(Cause.ABORTED, 0, 0), List.of(windows.rank()));
         } else if (anyLost) {
-            blame(new Fault(Cause.PEER_LOST, waitedNs, mailbox.timeoutNs()), this::isLost);
-        } else if (waitedNs >= mailbox.timeoutNs()) {
-            blame(new Fault(Cause.TIMEOUT, waitedNs, mailbox.timeoutNs()), peer -> !hasArrived(peer));
+            blame(new Fault(Cause.PEER_LOST, waitedNs, timeoutNs), peersThat(this::isLost));
+        } else if (waitedNs >= timeoutNs && rollCall.isOver(waitedNs, timeoutNs)) {
+            blame(new Fault(Cause.TIMEOUT, waitedNs, timeoutNs), causesOfTimeout());
         }
         return breaker.isBroken();
     }
@@ -96,11 +101,24 @@ abstract class CpuWait {
         return hasLeft(peer) && !hasArrived(peer);
     }
 
-    private void blame(Fault fault, IntPredicate isMissing) {
-        List<Integer> missing =
-                IntStream.range(0, windows.ranks()).filter(isMissing).boxed().toList();
-        if (!missing.isEmpty()) {
-            breakGroup(fault, missing);
+    /** A missing rank that answers is held up by another, which need not be missing here. */
+    private List<Integer> causesOfTimeout() {
+        List<Integer> missing = peersThat(peer -> !hasArrived(peer));
+        List<Integer> silent = peersThat(rollCall::isSilent);
+        if (missing.isEmpty() || silent.isEmpty()) {
+            return missing;
+        }
+        List<Integer> both = missing.stream().filter(rollCall::isSilent).toList();
+        return both.isEmpty() ? silent : both;
+    }
+
+    private List<Integer> peersThat(IntPredicate test) {
+        return IntStream.range(0, windows.ranks()).filter(test).boxed().toList();
+    }
+
+    private void blame(Fault fault, List<Integer> ranks) {
+        if (!ranks.isEmpty()) {
+            breakGroup(fault, ranks);
         }
     }
 

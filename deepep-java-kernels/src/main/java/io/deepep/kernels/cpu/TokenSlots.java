@@ -41,7 +41,8 @@ final class TokenSlots {
         readIds(ids, token);
         long key = needsKeys ? keyOf(keys, token) : 0;
         for (int slot = 0; slot < topK; slot++) {
-            int home = tokenIds[slot] < 0 ? EMPTY_RANK << 16 : placement.homeOf(tokenIds[slot], key);
+            int found = tokenIds[slot] < 0 ? PlacementTable.NO_HOME : placement.homeOf(tokenIds[slot], key);
+            int home = found == PlacementTable.NO_HOME ? EMPTY_RANK << 16 : found;
             sortKeys[slot] = (home >> 16) << 19 | slot << 13 | (home & 0xffff);
         }
         Arrays.sort(sortKeys, 0, topK);

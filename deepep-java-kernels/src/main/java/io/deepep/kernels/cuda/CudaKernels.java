@@ -28,6 +28,7 @@ final class CudaKernels implements Kernels {
     private final long countSlots;
     private final long agreeOnRoute;
     private final long placeSlots;
+    private final long findLostSlots;
     private final long openCall;
     private final long closeCall;
     private final long scatterCopies;
@@ -55,6 +56,7 @@ final class CudaKernels implements Kernels {
         countSlots = program.kernel("count_slots");
         agreeOnRoute = program.kernel("agree_on_route");
         placeSlots = program.kernel("place_slots");
+        findLostSlots = program.kernel("find_lost_slots");
         openCall = program.kernel("open_call");
         closeCall = program.kernel("close_call");
         scatterCopies = spansNodes ? ABSENT : program.kernel("scatter_copies");
@@ -90,6 +92,12 @@ final class CudaKernels implements Kernels {
     private int chunks(RouteMemory route) {
         int tiles = Math.ceilDiv(route.tokens(), DATA_THREADS / route.topK());
         return Math.clamp(tiles, 1, Math.min(sms, WindowLayout.MAX_CHUNKS));
+    }
+
+    @Override
+    public void findLostSlots(Queue queue, Plane ids, Plane masks, int tokens) {
+        arguments.start().add(ids).add(masks).add(tokens);
+        launch(findLostSlots, Math.clamp(Math.ceilDiv(tokens, DATA_THREADS), 1, sms), DATA_THREADS, queue);
     }
 
     @Override
