@@ -1,7 +1,8 @@
 package io.deepep;
 
-import io.deepep.internal.Joining;
+import io.deepep.internal.Lineage;
 import java.time.Duration;
+import java.util.List;
 
 /**
  * One rank's part in a group that exchanges tokens.
@@ -25,34 +26,57 @@ import java.time.Duration;
  * <p><b>Failure.</b> On CUDA, calls only enqueue unless they say otherwise, and a {@link MoeException} surfaces from the
  * next call that synchronises, or from {@link #check}. On the CPU every call synchronises. Bad input is reported once, on
  * every rank, and the group stays usable. Any other failure breaks the group: later calls do nothing, and each one that
- * synchronises throws.
+ * synchronises throws. The ranks that remain can then {@link #recover}.
  */
 public interface ExpertGroup extends AutoCloseable {
     /** Meets the other ranks, compares configurations, and maps their windows. Fails on all ranks or on none. */
     static ExpertGroup join(Rendezvous rendezvous, Device device, MoeConfig config) {
-        return Joining.join(rendezvous, device, config);
+        return Lineage.join(rendezvous, device, config);
+    }
+
+    /**
+     * Takes the place of a lost rank, given the arguments with which that rank joined. It waits, up to the configured
+     * timeout, until the group calls {@link #admit}, and gets the group's current placement. A group that lacks rank 0 must
+     * admit that one before any other can find it.
+     */
+    static ExpertGroup rejoin(Rendezvous rendezvous, Device device, MoeConfig config) {
+        return Lineage.rejoin(rendezvous, device, config);
     }
 
     int rank();
 
+    /** The number of ranks at the first join, lost ones included. */
     int ranks();
+
+    /** The ranks that take part, ascending: all of them, unless some were lost before {@link #recover}. */
+    List<Integer> members();
 
     MoeConfig config();
 
-    /** What a rank runs on. */
+    /** What a member runs on. */
     DeviceInfo deviceOf(int rank);
 
-    /** How this rank reaches another. Safe from any thread. */
+    /** How this rank reaches a member. Safe from any thread. */
     PeerPath pathTo(int rank);
 
-    /** The placement that new routes get. */
+    /** The placement that new routes get. It still lists the experts of lost ranks, which get no slots. */
     Placement placement();
 
     /**
      * Changes the placement for later routes, those in captured graphs included. Every rank must do so at the same point
-     * of the sequence, and between its lanes' steps. No rank may hold more experts than the fullest did at joining. Synchronises.
+     * of the sequence, and between its lanes' steps. No rank may hold more than {@link
+     * MoeConfig.Builder#maxExpertsPerRank}. Synchronises.
      */
     void setPlacement(Placement placement);
+
+    /** The experts that no member holds, ascending. Their slots count as empty. */
+    List<Integer> lostExperts();
+
+    /**
+     * Tells which tokens lose slots to {@link #lostExperts}. {@code masks} is I64 {@code [T, 1]}, and gets bit {@code k} set
+     * for each such slot {@code k} of a token. It takes its turn among this rank's calls, but involves no other rank.
+     */
+    void findLostSlots(Tensor topkIds, Tensor masks);
 
     /**
      * A tensor in this rank's window, where peers read and write it directly. It starts at a multiple of 256 bytes and
@@ -146,6 +170,28 @@ public interface ExpertGroup extends AutoCloseable {
 
     /** Breaks the group on purpose. Waits end at once: as {@code ABORTED} here, and as {@code PEER_LOST} elsewhere. */
     void abort();
+
+    /** As {@link #recover(Duration)}, with the group's timeout as the patience. */
+    ExpertGroup recover();
+
+    /**
+     * Agrees with the ranks that remain on who is gone, closes this group, and returns a new one in which all keep their
+     * numbers. The placement and the timeout carry over; tensors, routes, lanes, streams and graphs do not. A rank that was
+     * only late stays a member if it calls this in time. Ranks may have been in different steps.
+     *
+     * @param patience how long to wait for ranks that are not known to be dead
+     * @throws MoeException {@code LEFT_OUT} unless this rank reaches more than half of the ranks that may be alive, or
+     *     half with the lowest of them. This group is closed then too.
+     */
+    ExpertGroup recover(Duration patience);
+
+    /**
+     * Lets in the ranks that wait in {@link #rejoin}. Every member calls it at the same point of the sequence, and between
+     * its lanes' steps. Synchronises.
+     *
+     * @return this group if nobody waits, and otherwise a new one, as from {@link #recover}
+     */
+    ExpertGroup admit();
 
     /**
      * Leaves the group and frees all that it allocated. It gives enqueued calls two seconds to finish, and wakes a

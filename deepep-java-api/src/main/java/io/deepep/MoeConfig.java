@@ -13,8 +13,8 @@ import java.util.OptionalLong;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The shape of a group's work. Immutable. Ranks must agree on experts, top-k, hidden size, the most tokens and the
- * placement; the other settings are each rank's own.
+ * The shape of a group's work. Immutable. Ranks must agree on experts, top-k, hidden size, the most tokens, the
+ * placement and the most experts on a rank; the other settings are each rank's own.
  */
 public final class MoeConfig {
     public static final int MAX_RANKS = 1024;
@@ -33,6 +33,7 @@ public final class MoeConfig {
     private final OptionalInt maxRowsReceived;
     private final OptionalLong windowBytes;
     private final @Nullable Placement placement;
+    private final OptionalInt maxExpertsPerRank;
     private final Duration timeout;
     private final List<LaneConfig> reservedLanes;
     private final Network network;
@@ -51,6 +52,8 @@ public final class MoeConfig {
             throw new IllegalArgumentException(
                     "the placement has %d experts, but experts is %d".formatted(placement.experts(), experts));
         }
+        maxExpertsPerRank = builder.maxExpertsPerRank;
+        maxExpertsPerRank.ifPresent(most -> Checks.inRange("maxExpertsPerRank", most, 1, Placement.MAX_REPLICAS));
         timeout = Checks.timeout(builder.timeout);
         reservedLanes = List.copyOf(builder.reservedLanes);
         network = builder.network;
@@ -90,6 +93,10 @@ public final class MoeConfig {
         return Optional.ofNullable(placement);
     }
 
+    public OptionalInt maxExpertsPerRank() {
+        return maxExpertsPerRank;
+    }
+
     public Duration timeout() {
         return timeout;
     }
@@ -117,6 +124,7 @@ public final class MoeConfig {
         private OptionalInt maxRowsReceived = OptionalInt.empty();
         private OptionalLong windowBytes = OptionalLong.empty();
         private @Nullable Placement placement;
+        private OptionalInt maxExpertsPerRank = OptionalInt.empty();
         private Duration timeout = Duration.ofSeconds(60);
         private final List<LaneConfig> reservedLanes = new ArrayList<>();
         private Network network = Network.automatic();
@@ -172,6 +180,15 @@ public final class MoeConfig {
         /** The default is {@link Placement#inOrder}. */
         public Builder placement(Placement placement) {
             this.placement = placement;
+            return this;
+        }
+
+        /**
+         * The most experts that {@link ExpertGroup#setPlacement} may give a rank, as when survivors take over lost ones. The
+         * default, and the least, is what the fullest rank holds at first. A lane's default size grows with it.
+         */
+        public Builder maxExpertsPerRank(int experts) {
+            this.maxExpertsPerRank = OptionalInt.of(experts);
             return this;
         }
 

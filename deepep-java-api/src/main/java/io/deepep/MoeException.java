@@ -30,14 +30,16 @@ public final class MoeException extends RuntimeException {
         /** The ranks could not meet: a wrong secret, a port in use, missing settings. */
         RENDEZVOUS,
         /** There is no such device, or its driver reported an error. */
-        DEVICE
+        DEVICE,
+        /** This rank may not recover: it reaches too few of the others, or they have gone on without it. */
+        LEFT_OUT
     }
 
     /** What the caller can do next. */
     public enum Remedy {
         /** Only that call failed; the group is usable. */
         CONTINUE,
-        /** The group is broken by the ranks named. The others may carry on in a new group. */
+        /** The group is broken by the ranks named. The others may carry on through {@link ExpertGroup#recover}. */
         RECOVER,
         /** The group is broken or never formed, and a new one would fail the same way. */
         CLOSE

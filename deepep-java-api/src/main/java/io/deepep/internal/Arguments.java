@@ -13,6 +13,7 @@ import io.deepep.MoeConfig;
 import io.deepep.Quantization;
 import io.deepep.Route;
 import io.deepep.Routing;
+import io.deepep.Tensor;
 import io.deepep.kernels.Kernels;
 import io.deepep.kernels.Part;
 import io.deepep.kernels.Plane;
@@ -24,12 +25,19 @@ import org.jspecify.annotations.Nullable;
 
 /** Checks a call's tensors against the group and the route, and turns them into what kernels take. */
 record Arguments(MoeConfig config, boolean gpu) {
-    Plane ids(Routing routing) {
-        TensorView ids = TensorView.from("topkIds", routing.topkIds());
-        return rowMajor("topkIds", ids)
+    Plane ids(Tensor topkIds) {
+        return rowMajor("topkIds", TensorView.from("topkIds", topkIds))
                 .ofType(I32, I64)
                 .withColumns(config.topK())
                 .read();
+    }
+
+    Plane masks(Tensor masks, int tokens) {
+        return rowMajor("masks", TensorView.from("masks", masks))
+                .ofType(I64)
+                .withColumns(1)
+                .withTokens(tokens)
+                .written();
     }
 
     Plane keys(Routing routing) {

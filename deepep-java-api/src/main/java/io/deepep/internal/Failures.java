@@ -163,13 +163,18 @@ final class Failures {
     }
 
     static MoeException of(TransportException e) {
+        return of(e, "join");
+    }
+
+    static MoeException of(TransportException e, String action) {
         Kind kind = switch (e.reason()) {
             case TIMEOUT -> Kind.TIMEOUT;
             case PEER_LOST -> Kind.PEER_LOST;
             case MISMATCH -> Kind.CONFIG_MISMATCH;
+            case LEFT_OUT -> Kind.LEFT_OUT;
             case SETUP -> Kind.RENDEZVOUS;
         };
-        return new MoeException(kind, Remedy.CLOSE, e.ranks(), "cannot join: " + e.getMessage(), e);
+        return new MoeException(kind, Remedy.CLOSE, e.ranks(), "cannot " + action + ": " + e.getMessage(), e);
     }
 
     private static MoeException make(Kind kind, Remedy remedy, Failure failure, String message) {

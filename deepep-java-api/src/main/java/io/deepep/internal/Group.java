@@ -20,6 +20,7 @@ import io.deepep.kernels.Queue;
 import java.lang.foreign.MemorySegment;
 import java.lang.ref.Reference;
 import java.time.Duration;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 import java.util.function.Function;
@@ -35,6 +36,9 @@ final class Group implements ExpertGroup {
     private final WindowHeap heap;
     private final NormalMode normalMode;
     private final Lanes lanes;
+    private final Members members;
+    private final Lineage lineage;
+    private final Succession succession;
 
     // Made once, since a decoding loop that calls these must not allocate.
     private final Runnable awaitAndCheckAll = this::awaitAndCheckAll;
@@ -42,8 +46,11 @@ final class Group implements ExpertGroup {
 
     private volatile Placement placement;
 
-    Group(Node node) {
+    Group(Node node, Lineage lineage) {
         this.node = node;
+        this.lineage = lineage;
+        succession = new Succession(lineage);
+        members = node.plan().members();
         placement = node.plan().placement();
         health = new Health(node, lifetime);
         streams = new Streams(node, lifetime, health);
@@ -56,12 +63,17 @@ final class Group implements ExpertGroup {
 
     @Override
     public int rank() {
-        return node.rank();
+        return node.publicRank();
     }
 
     @Override
     public int ranks() {
-        return node.layout().ranks();
+        return members.all();
+    }
+
+    @Override
+    public List<Integer> members() {
+        return members.ranks();
     }
 
     @Override
@@ -71,12 +83,12 @@ final class Group implements ExpertGroup {
 
     @Override
     public DeviceInfo deviceOf(int rank) {
-        return node.devices().get(Checks.inRange("rank", rank, 0, ranks() - 1));
+        return node.devices().get(members.indexOf(rank));
     }
 
     @Override
     public PeerPath pathTo(int rank) {
-        return node.pathTo(Checks.inRange("rank", rank, 0, ranks() - 1));
+        return node.pathTo(members.indexOf(rank));
     }
 
     @Override
@@ -90,7 +102,7 @@ final class Group implements ExpertGroup {
         Checks.inRange("the placement's number of experts", next.experts(), config().experts(), config().experts());
         Checks.inRange(
                 "the most experts on a rank",
-                Plan.mostLocalExperts(next),
+                Placements.mostLocalExperts(next),
                 1,
                 node.layout().maxLocalExperts());
         call(next, queue -> {
@@ -100,6 +112,16 @@ final class Group implements ExpertGroup {
             placement = next;
             lanes.setLocalExperts(localExperts());
         });
+    }
+
+    @Override
+    public List<Integer> lostExperts() {
+        return members.lostExperts(placement);
+    }
+
+    @Override
+    public void findLostSlots(Tensor topkIds, Tensor masks) {
+        call(new Tensor[] {topkIds, masks}, queue -> normalMode.findLostSlots(queue, topkIds, masks));
     }
 
     int localExperts() {
@@ -293,7 +315,43 @@ final class Group implements ExpertGroup {
     }
 
     @Override
+    public ExpertGroup recover() {
+        return recover(timeout());
+    }
+
+    @Override
+    public ExpertGroup recover(Duration patience) {
+        Checks.timeout(patience);
+        lifetime.run(health::abortUnlessBroken);
+        return succeed(patience, false);
+    }
+
+    @Override
+    public ExpertGroup admit() {
+        boolean anyWaits = inTurn(this, queue -> {
+            Health.requireNotCapturing(queue);
+            awaitAndCheckAll();
+            return normalMode.poll(queue, Operation.ADMIT, lineage.hasApplicant(), health);
+        });
+        return anyWaits ? succeed(timeout(), true) : this;
+    }
+
+    private Duration timeout() {
+        return lifetime.get(() -> Duration.ofNanos(node.backend().mailbox().timeoutNs()));
+    }
+
+    private ExpertGroup succeed(Duration patience, boolean admits) {
+        Predecessor old = lifetime.get(() -> new Predecessor(shutdown(), placement));
+        return succession.passOn(() -> lineage.succeed(old, patience, admits), rank());
+    }
+
+    private Shutdown shutdown() {
+        return new Shutdown(node, lifetime, streams);
+    }
+
+    @Override
     public void close() {
-        new Shutdown(node, lifetime, streams).run();
+        shutdown().run();
+        succession.end();
     }
 }

@@ -23,6 +23,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class GroupLane implements Lane {
     private final LanePlan plan;
+    private final Members members;
     private final LaneMemory memory;
     private final LaneKernels kernels;
     private final LaneSequence sequence;
@@ -40,6 +41,7 @@ final class GroupLane implements Lane {
 
     GroupLane(
             LanePlan plan,
+            Members members,
             LaneMemory memory,
             LaneKernels kernels,
             LaneSequence sequence,
@@ -48,6 +50,7 @@ final class GroupLane implements Lane {
             BooleanSupplier waitsApart) {
         this.budget = budget;
         this.plan = plan;
+        this.members = members;
         this.memory = memory;
         this.kernels = kernels;
         this.sequence = sequence;
@@ -279,7 +282,7 @@ final class GroupLane implements Lane {
 
     @Override
     public LaneStatistics statistics() {
-        return lifetime.get(() -> new LaneCounters(whileOpen(memory.report()), tensors.expertCounts.rows()));
+        return lifetime.get(() -> new LaneCounters(whileOpen(memory.report()), members, tensors.expertCounts.rows()));
     }
 
     @Override

@@ -34,7 +34,7 @@ final class Health {
         while (!queue.isIdle()) {
             long now = System.nanoTime();
             if (lifetime.isClosed()) {
-                throw Failures.aborted(node.rank());
+                throw Failures.aborted(node.publicRank());
             }
             if (heartbeat != mailbox.heartbeat()) {
                 heartbeat = mailbox.heartbeat();
@@ -42,7 +42,7 @@ final class Health {
             } else if (now - lastSign > mailbox.timeoutNs() + GRACE_NS) {
                 stalledAfterNs = mailbox.timeoutNs();
                 abort();
-                throw Failures.stalled(node.rank(), stalledAfterNs);
+                throw Failures.stalled(node.publicRank(), stalledAfterNs);
             }
             backoff.pause(now - start);
         }
@@ -61,6 +61,13 @@ final class Health {
         node.membership().close();
     }
 
+    /** Makes the peers' waits end, unless a failure is on its way to them, which this rank's leaving must not overtake. */
+    void abortUnlessBroken() {
+        if (mailbox.broken().isEmpty()) {
+            abort();
+        }
+    }
+
     /** Throws if the group is broken, or for the first call of normal mode that was refused. */
     void check() {
         requireUnbroken();
@@ -75,17 +82,17 @@ final class Health {
 
     private void requireUnbroken() {
         if (stalledAfterNs != 0) {
-            throw Failures.stalled(node.rank(), stalledAfterNs);
+            throw Failures.stalled(node.publicRank(), stalledAfterNs);
         }
         throwIfPresent(mailbox.broken());
         if (mailbox.isAborted() && !lifetime.isClosed()) {
-            throw Failures.aborted(node.rank());
+            throw Failures.aborted(node.publicRank());
         }
     }
 
     private void throwIfPresent(Optional<Failure> failure) {
         if (failure.isPresent()) {
-            throw Failures.of(failure.get(), node.rank());
+            throw Failures.of(node.plan().members().inRanks(failure.get()), node.publicRank());
         }
     }
 }

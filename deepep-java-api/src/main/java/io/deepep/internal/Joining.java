@@ -1,13 +1,10 @@
 package io.deepep.internal;
 
-import io.deepep.Device;
-import io.deepep.ExpertGroup;
-import io.deepep.MoeConfig;
 import io.deepep.MoeException;
 import io.deepep.MoeException.Kind;
 import io.deepep.MoeException.Remedy;
 import io.deepep.Network;
-import io.deepep.Rendezvous;
+import io.deepep.Placement;
 import io.deepep.internal.FarLinks.Regions;
 import io.deepep.kernels.Backend;
 import io.deepep.kernels.BackendException;
@@ -16,6 +13,7 @@ import io.deepep.kernels.Kernels;
 import io.deepep.kernels.Parcels;
 import io.deepep.kernels.Queue;
 import io.deepep.kernels.Window;
+import io.deepep.transport.Council;
 import io.deepep.transport.Membership;
 import io.deepep.transport.Neighbours;
 import io.deepep.transport.ProcessMembership;
@@ -33,7 +31,7 @@ import java.util.function.Supplier;
 import java.util.stream.IntStream;
 
 /** Forms a group. After each step that can fail on one rank, all learn how it went, so all fail or none does. */
-public final class Joining {
+final class Joining {
     private static final String FINE = "fine";
 
     private final Network network;
@@ -45,46 +43,50 @@ public final class Joining {
     private Plan plan;
     private volatile Runnable onCompletion = () -> {};
 
-    private Joining(Plan plan, Network network, MeetingPoint point) {
+    /** Takes over the membership, in which each rank goes by its index among the plan's members. */
+    Joining(Plan plan, Network network, MeetingPoint point, Membership membership) {
         this.plan = plan;
         this.network = network;
-        rank = point.rank();
-        localRank = point.localRank().orElse(rank);
+        this.membership = membership;
+        rank = plan.members().indexOf(point.rank());
+        localRank = point.localRank().orElse(point.rank());
         timeout = plan.config().timeout();
-        membership = point.meet(timeout);
     }
 
-    public static ExpertGroup join(Rendezvous rendezvous, Device device, MoeConfig config) {
-        if (!(rendezvous instanceof MeetingPoint point)) {
-            throw new IllegalArgumentException("the rendezvous must come from one of Rendezvous's factory methods");
-        }
-        Backends.requireNativeAccess();
-        Plan plan = new Plan(config, point.ranks(), device);
-        Optional<String> whyNot = device.isCuda() ? Backends.whyNoCuda() : Optional.empty();
-        if (whyNot.isPresent()) {
-            String message = "CUDA cannot be used: " + whyNot.get();
-            throw new MoeException(Kind.DEVICE, Remedy.CLOSE, List.of(point.rank()), message, null);
-        }
-        Network network = NetworkVariables.fill(config.network(), System.getenv());
-        try {
-            return new Joining(plan, network, point).formOrUndo();
-        } catch (TransportException e) {
-            throw Failures.of(e);
-        }
+    /** For a group of all ranks, which compare their settings and learn of each other's doors. */
+    Node formFirst(String settings, Council council) {
+        return formOrUndo(() -> {
+            SharedSettings.requireEqual(membership.allGather(Words.encode(List.of(settings)), timeout));
+            byte[] door = together("listen for its peers", () -> council.openDoor(membership.address()));
+            council.found(membership.allGather(door, timeout));
+        });
     }
 
-    private ExpertGroup formOrUndo() {
+    /** For a later group. All take one member's placement, since a newcomer has none and a failure may split a change. */
+    Node formLater(int eldest) {
+        return formOrUndo(() -> {
+            byte[] mine = rank == eldest ? Placements.encode(plan.placement()) : new byte[0];
+            Placement agreed = Placements.decode(
+                    plan.config().experts(), membership.allGather(mine, timeout).get(eldest));
+            plan = plan.with(plan.members(), agreed);
+        });
+    }
+
+    private Node formOrUndo(Runnable introductions) {
         try {
+            introductions.run();
             return form();
         } catch (RuntimeException | Error e) {
+            if (e instanceof TransportException cause && cause.reason() != TransportException.Reason.SETUP) {
+                membership.giveUp(cause);
+            }
             membership.close();
             cleanUps.forEach(Runnable::run);
             throw e;
         }
     }
 
-    private ExpertGroup form() {
-        SharedSettings.requireEqual(membership.allGather(SharedSettings.encode(plan, network), timeout));
+    private Node form() {
         plan = plan.withRanksOnHost(Neighbours.count(membership, timeout));
         together("use its network interface", this::checkInterface);
         Backend backend = together("open its device", this::openBackend);
@@ -143,7 +145,7 @@ public final class Joining {
         return window;
     }
 
-    private ExpertGroup start(
+    private Node start(
             Backend backend, long[] windows, List<Peer> peers, Locality locality, Optional<FarLinks> far) {
         requireHardwareQueues(backend, peers);
         Queue queue = backend.newQueue();
@@ -164,7 +166,7 @@ public final class Joining {
         node.initialiseControlArea();
         backend.mailbox().setTimeoutNs(timeout.toNanos());
         membership.onDeparture(backend.mailbox()::markGone);
-        return new Group(node);
+        return node;
     }
 
     private void requireHardwareQueues(Backend backend, List<Peer> peers) {

@@ -15,12 +15,15 @@ final class LaneCounters implements LaneStatistics {
     private final long[] dispatchWaitNs;
     private final long[] combineWaitNs;
 
-    LaneCounters(LaneReport report, int localExperts) {
-        int ranks = report.group().ranks();
+    LaneCounters(LaneReport report, Members members, int localExperts) {
         steps = Memory.getLongAcquire(report.steps());
         expertCounts = read(localExperts, report::slotsOf);
-        dispatchWaitNs = read(ranks, rank -> report.waitFor(0, rank));
-        combineWaitNs = read(ranks, rank -> report.waitFor(1, rank));
+        dispatchWaitNs = readByRank(members, index -> report.waitFor(0, index));
+        combineWaitNs = readByRank(members, index -> report.waitFor(1, index));
+    }
+
+    private static long[] readByRank(Members members, IntToLongFunction addressOf) {
+        return members.byRank(read(members.count(), addressOf));
     }
 
     private static long[] read(int count, IntToLongFunction addressOf) {

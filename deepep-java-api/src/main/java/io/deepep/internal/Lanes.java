@@ -175,7 +175,7 @@ final class Lanes {
                         Arrays.stream(held), Stream.of(new Held(memory, blocks.inbox(), blocks.far(), order, tensors)))
                 .toArray(Held[]::new);
         open.incrementAndGet();
-        return new GroupLane(plan, memory, kernels, sequence, tensors, budget, () -> waitsApart(sequence));
+        return new GroupLane(plan, node.plan().members(), memory, kernels, sequence, tensors, budget, () -> waitsApart(sequence));
     }
 
     /** Between nodes a wait is long, and arrivals are taken in after it. */

@@ -2,6 +2,7 @@ package io.deepep.internal;
 
 import io.deepep.Rendezvous;
 import io.deepep.transport.Membership;
+import io.deepep.transport.Site;
 import io.deepep.transport.TransportException;
 import java.time.Duration;
 import java.util.Objects;
@@ -10,6 +11,8 @@ import java.util.OptionalInt;
 /** A rendezvous of the library's own. */
 sealed interface MeetingPoint extends Rendezvous permits ThreadRendezvous, ProcessRendezvous {
     Membership meet(Duration timeout);
+
+    Site site();
 
     /** This rank's number among the job's processes on its host, where that is known. A subgroup keeps the job's. */
     OptionalInt localRank();

@@ -23,11 +23,11 @@ import java.lang.foreign.MemorySegment;
 import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
-import java.util.stream.IntStream;
 
 /**
  * What joining gives a rank: its device, its link to the others, and kernels that reach them.
  *
+ * @param rank its index among the {@link Members}, as is every rank here
  * @param windows the address of each rank's window in this process, or 0 for a far one
  * @param far present if the group spans nodes
  * @param cleanUps what frees the device's side, first step first
@@ -45,10 +45,9 @@ record Node(
         Optional<FarLinks> far,
         Deque<Runnable> cleanUps) {
 
-    static int[][] tableOf(Placement placement) {
-        return IntStream.range(0, placement.ranks())
-                .mapToObj(placement::expertsOn)
-                .toArray(int[][]::new);
+    /** The number by which users know this rank. */
+    int publicRank() {
+        return plan.members().rankAt(rank);
     }
 
     long window() {
@@ -86,7 +85,7 @@ record Node(
 
     /** No kernel may be running. */
     void writePlacement(Placement placement) {
-        int[][] table = tableOf(placement);
+        int[][] table = plan.members().tableOf(placement);
         upload(queue, MemorySegment.ofArray(PlacementTable.encode(layout(), table)), window() + layout().placement());
         upload(
                 queue,

@@ -5,6 +5,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import io.deepep.Layout;
 import io.deepep.MoeConfig;
 import io.deepep.Routing;
+import io.deepep.Tensor;
 import io.deepep.kernels.Cause;
 import io.deepep.kernels.ChunkSlots;
 import io.deepep.kernels.Fault;
@@ -22,6 +23,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.function.IntConsumer;
 import java.util.function.ToLongBiFunction;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -57,7 +59,7 @@ final class NormalMode {
     }
 
     NewRoute route(Queue queue, Routing routing) {
-        Plane ids = arguments.ids(routing);
+        Plane ids = arguments.ids(routing.topkIds());
         Plane keys = arguments.keys(routing);
         Header header = header(Operation.ROUTE).set(Field.LAYOUT, FieldCodes.of(routing.layout()));
         long capacity = Math.min(node.plan().maxRows(), routing.capacity().orElse(Integer.MAX_VALUE));
@@ -158,6 +160,23 @@ final class NormalMode {
             kernels.relayTurn(queue, route.memory(), relay, next);
             move.accept(next);
         }
+    }
+
+    void findLostSlots(Queue queue, Tensor topkIds, Tensor masks) {
+        Plane ids = arguments.ids(topkIds);
+        Plane found = arguments.masks(masks, topkIds.rows());
+        order.follow(queue);
+        kernels.findLostSlots(queue, ids, found, topkIds.rows());
+        order.extend(queue);
+    }
+
+    /** A call that synchronises, and says whether any rank gave true. */
+    boolean poll(Queue queue, Operation operation, boolean vote, Health health) {
+        Header header = header(operation);
+        header.announce(Part.ROWS, vote ? 1 : 0, 0, 0);
+        ToLongBiFunction<Part, Integer> votes = gatherOffsets(queue, header, health);
+        health.check();
+        return IntStream.range(0, node.layout().ranks()).anyMatch(peer -> votes.applyAsLong(Part.ROWS, peer) != 0);
     }
 
     void barrier(Queue queue, Operation operation) {

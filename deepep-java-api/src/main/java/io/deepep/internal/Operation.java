@@ -8,7 +8,8 @@ enum Operation {
     DISPATCH,
     COMBINE,
     BARRIER,
-    OPEN_LANE;
+    OPEN_LANE,
+    ADMIT;
 
     static String nameOf(long code) {
         return code == OPEN_LANE.ordinal()

@@ -29,6 +29,7 @@ public final class Plan {
 
     private final MoeConfig config;
     private final Device device;
+    private final Members members;
     private final Placement placement;
     private final WindowLayout layout;
     private final int ranksOnHost;
@@ -38,17 +39,18 @@ public final class Plan {
 
     /** Until they have met, all ranks are taken to be on this host. */
     public Plan(MoeConfig config, int ranks, Device device) {
-        this(config, ranks, ranks, device);
+        this(config, Members.all(ranks), placementOf(config, ranks), ranks, device);
     }
 
-    private Plan(MoeConfig config, int ranks, int ranksOnHost, Device device) {
+    private Plan(MoeConfig config, Members members, Placement placement, int ranksOnHost, Device device) {
         this.ranksOnHost = ranksOnHost;
         this.config = config;
         this.device = device;
-        placement = placementOf(config, ranks);
-        layout = layoutOf(config, ranks);
+        this.members = members;
+        this.placement = placement;
+        layout = layoutOf(config, members);
         if (!config.network().nodes().isEmpty()) {
-            Checks.inRange("the ranks given a node", config.network().nodes().size(), ranks, ranks);
+            Checks.inRange("the ranks given a node", config.network().nodes().size(), members.all(), members.all());
         }
         budget = device.budget()
                 .orElse(device.isCuda() ? CudaBackend.DEFAULT_SMS : CpuBackend.defaultThreads(ranksOnHost));
@@ -62,11 +64,15 @@ public final class Plan {
     }
 
     Plan withRanksOnHost(int count) {
-        return new Plan(config, layout.ranks(), count, device);
+        return new Plan(config, members, placement, count, device);
+    }
+
+    /** For a later group of the same ranks. */
+    Plan with(Members present, Placement current) {
+        return new Plan(config, present, current, present.count(), device);
     }
 
     private static Placement placementOf(MoeConfig config, int ranks) {
-        Checks.inRange("ranks", ranks, 1, MoeConfig.MAX_RANKS);
         Placement placement = config.placement().orElseGet(() -> Placement.inOrder(config.experts(), ranks));
         if (placement.ranks() != ranks) {
             throw new IllegalArgumentException(
@@ -76,14 +82,14 @@ public final class Plan {
     }
 
     public static WindowLayout layoutOf(MoeConfig config, int ranks) {
-        return new WindowLayout(ranks, config.experts(), config.topK(), mostLocalExperts(placementOf(config, ranks)));
+        return layoutOf(config, Members.all(ranks));
     }
 
-    static int mostLocalExperts(Placement placement) {
-        return IntStream.range(0, placement.ranks())
-                .map(rank -> placement.expertsOn(rank).length)
-                .max()
-                .orElseThrow();
+    private static WindowLayout layoutOf(MoeConfig config, Members members) {
+        int placed = Placements.mostLocalExperts(placementOf(config, members.all()));
+        int most = Checks.inRange(
+                "maxExpertsPerRank", config.maxExpertsPerRank().orElse(placed), placed, Placement.MAX_REPLICAS);
+        return new WindowLayout(members.count(), config.experts(), config.topK(), most);
     }
 
     private int defaultMaxRows() {
@@ -130,6 +136,10 @@ public final class Plan {
 
     Device device() {
         return device;
+    }
+
+    Members members() {
+        return members;
     }
 
     Placement placement() {

@@ -7,6 +7,7 @@ import io.deepep.transport.JobSecret;
 import io.deepep.transport.Membership;
 import io.deepep.transport.ProcessMembership;
 import io.deepep.transport.Root;
+import io.deepep.transport.Site;
 import io.deepep.transport.TransportException;
 import java.net.InetSocketAddress;
 import java.time.Duration;
@@ -61,8 +62,16 @@ public record ProcessRendezvous(
 
     @Override
     public Membership meet(Duration timeout) {
-        JobSecret key = secret == null ? JobSecret.fromEnvironment() : JobSecret.of(secret);
-        return ProcessMembership.join(root, rank, ranks, key, timeout);
+        return ProcessMembership.join(root, rank, ranks, key(), timeout);
+    }
+
+    @Override
+    public Site site() {
+        return Site.ofProcess(root, key());
+    }
+
+    private JobSecret key() {
+        return secret == null ? JobSecret.fromEnvironment() : JobSecret.of(secret);
     }
 
     @Override

@@ -12,12 +12,14 @@ import java.util.List;
 final class SharedSettings {
     private static final List<String> NAMES = List.of(
             "protocol version",
+            "ranks",
             "device",
             "experts",
             "topK",
             "hidden",
             "maxTokensPerRank",
             "placement",
+            "maxExpertsPerRank",
             "nodes",
             "transport",
             "chunkBytes",
@@ -27,16 +29,18 @@ final class SharedSettings {
 
     private SharedSettings() {}
 
-    static byte[] encode(Plan plan, Network network) {
+    static String encode(Plan plan, Network network) {
         MoeConfig config = plan.config();
-        return Words.encode(List.of(
+        return Words.join(List.of(
                 String.valueOf(WindowLayout.PROTOCOL_VERSION),
+                String.valueOf(plan.members().all()),
                 plan.device().isCuda() ? "cuda" : "cpu",
                 String.valueOf(config.experts()),
                 String.valueOf(config.topK()),
                 String.valueOf(config.hidden()),
                 String.valueOf(config.maxTokensPerRank()),
                 describePlacement(plan),
+                String.valueOf(plan.layout().maxLocalExperts()),
                 describeNodes(network.nodes()),
                 network.transport().map(Enum::name).orElse(DEFAULT),
                 network.chunkBytes().isPresent()
@@ -55,23 +59,31 @@ final class SharedSettings {
         String text = plan.placement().toString();
         return text.length() <= LONGEST_TEXT
                 ? text
-                : "the table with hash %016x".formatted(PlacementTable.hash(Node.tableOf(plan.placement())));
+                : "the table with hash %016x".formatted(PlacementTable.hash(plan.members().tableOf(plan.placement())));
     }
 
     /** Every rank compares the same messages in the same order, so all throw the same error. */
     static void requireEqual(List<byte[]> byRank) {
         for (int rank = 1; rank < byRank.size(); rank++) {
             if (!Arrays.equals(byRank.getFirst(), byRank.get(rank))) {
-                throw mismatch(Words.decode(byRank.getFirst()), Words.decode(byRank.get(rank)), rank);
+                List<String> first = Words.decode(byRank.getFirst());
+                throw mismatch("rank 0", first, Words.decode(byRank.get(rank)), List.of(0, rank));
             }
         }
     }
 
-    private static MoeException mismatch(List<String> first, List<String> other, int rank) {
+    /** For a rank that wants to enter a group. */
+    static void requireEqual(String groups, String own, int rank) {
+        if (!groups.equals(own)) {
+            throw mismatch("the group", Words.split(groups), Words.split(own), List.of(rank));
+        }
+    }
+
+    private static MoeException mismatch(String who, List<String> first, List<String> other, List<Integer> ranks) {
         int field = Arrays.mismatch(first.toArray(), other.toArray());
-        String message = "ranks differ in %s: rank 0 has %s, and rank %d has %s"
-                .formatted(NAMES.get(field), first.get(field), rank, other.get(field));
+        String message = "ranks differ in %s: %s has %s, and rank %d has %s"
+                .formatted(NAMES.get(field), who, first.get(field), ranks.getLast(), other.get(field));
         return new MoeException(
-                MoeException.Kind.CONFIG_MISMATCH, MoeException.Remedy.CLOSE, List.of(0, rank), message, null);
+                MoeException.Kind.CONFIG_MISMATCH, MoeException.Remedy.CLOSE, ranks, message, null);
     }
 }

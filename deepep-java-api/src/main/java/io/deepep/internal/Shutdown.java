@@ -32,7 +32,7 @@ record Shutdown(Node node, Lifetime lifetime, Streams streams) {
                     .log(
                             Level.WARNING,
                             "Rank {0} closed with work still running, so its memory was not freed.",
-                            node.rank());
+                            node.publicRank());
         }
     }
 

@@ -3,6 +3,7 @@ package io.deepep.internal;
 import io.deepep.MoeConfig;
 import io.deepep.Rendezvous;
 import io.deepep.transport.Membership;
+import io.deepep.transport.Site;
 import io.deepep.transport.ThreadMeeting;
 import java.time.Duration;
 import java.util.List;
@@ -25,6 +26,11 @@ public record ThreadRendezvous(ThreadMeeting meeting, int rank, int ranks, Strin
     @Override
     public Membership meet(Duration timeout) {
         return meeting.join(rank, timeout);
+    }
+
+    @Override
+    public Site site() {
+        return meeting.site();
     }
 
     @Override

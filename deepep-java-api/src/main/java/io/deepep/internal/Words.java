@@ -10,10 +10,18 @@ final class Words {
     private Words() {}
 
     static byte[] encode(List<String> words) {
-        return String.join(SEPARATOR, words).getBytes(StandardCharsets.UTF_8);
+        return join(words).getBytes(StandardCharsets.UTF_8);
+    }
+
+    static String join(List<String> words) {
+        return String.join(SEPARATOR, words);
     }
 
     static List<String> decode(byte[] message) {
-        return List.of(new String(message, StandardCharsets.UTF_8).split(SEPARATOR, -1));
+        return split(new String(message, StandardCharsets.UTF_8));
+    }
+
+    static List<String> split(String text) {
+        return List.of(text.split(SEPARATOR, -1));
     }
 }

@@ -6,7 +6,9 @@ import static io.deepep.contract.harness.Backend.ONE_BUILD_PROCESSES;
 import io.deepep.MoeException.Kind;
 import io.deepep.MoeException.Remedy;
 import io.deepep.contract.fixtures.Failure;
+import io.deepep.contract.fixtures.Lanes;
 import io.deepep.contract.fixtures.UnitLayer;
+import io.deepep.contract.fixtures.UnitStep;
 import io.deepep.contract.harness.Backend;
 import io.deepep.contract.harness.BackendTest;
 import io.deepep.contract.harness.Fate;
@@ -44,6 +46,25 @@ class LostRankTest {
                 Failure.ofCall(rank, layer::dispatch)
                         .is(Kind.PEER_LOST, Remedy.RECOVER)
                         .blames(1);
+            }
+        });
+    }
+
+    /** Rank 0 misses only rank 2, which has the longer deadline and is held up by rank 1 in another lane. */
+    @BackendTest(ONE_BUILD)
+    void aRankThatIsItselfWaitingIsNotNamed(Backend backend) {
+        backend.job(3).run(rank -> {
+            UnitStep first = UnitStep.standard(rank, Lanes.standard(rank), 1);
+            UnitStep second = UnitStep.standard(rank, Lanes.standard(rank), 1);
+            rank.meet();
+            switch (rank.index()) {
+                case 0 -> {
+                    rank.group().setTimeout(Duration.ofSeconds(1));
+                    first.sendDispatch();
+                    Failure.ofCall(rank, second::dispatch).is(Kind.TIMEOUT).blames(1);
+                }
+                case 1 -> second.sendDispatch();
+                default -> Failure.ofCall(rank, first::dispatch).is(Kind.TIMEOUT).blames(1);
             }
         });
     }

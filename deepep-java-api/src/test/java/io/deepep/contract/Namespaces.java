@@ -67,8 +67,18 @@ final class Namespaces implements AutoCloseable {
         }
     }
 
+    /** Off its bridge, a host keeps its address and its carrier, and all packets are dropped. */
+    void setBridged(int host, String device, boolean bridged) throws IOException, InterruptedException {
+        shell(bridges, "ip link set %s-%d %s".formatted(device, host, bridged ? "master br-" + device : "nomaster"));
+    }
+
+    /** What to put before a command to run it on a host. */
+    List<String> enter(int host) {
+        return enter(hosts.get(host));
+    }
+
     Process start(int host, ProcessBuilder program) throws IOException {
-        program.command().addAll(0, enter(hosts.get(host)));
+        program.command().addAll(0, enter(host));
         processes.add(program.start());
         return processes.getLast();
     }

@@ -36,10 +36,30 @@ final class Deadline {
 
     /** The error for ranks that have not done {@code what} by now. */
     TransportException missedBy(List<Integer> ranks, String what) {
+        return missedFor(Ranks.name(ranks) + " to " + what, ranks);
+    }
+
+    TransportException missedFor(String awaited, List<Integer> ranks) {
         String seconds = BigDecimal.valueOf(timeoutNanos / 1_000_000, 3)
                 .stripTrailingZeros()
                 .toPlainString();
-        String message = "Timed out after %s s waiting for %s to %s".formatted(seconds, Ranks.name(ranks), what);
+        String message = "Timed out after %s s waiting for %s".formatted(seconds, awaited);
         return new TransportException(Reason.TIMEOUT, ranks, message, null);
+    }
+
+    /** Waits a bounded time for a thread to end. An interrupt is kept, and does not shorten the wait. */
+    static void awaitEndOf(Thread ending, Duration limit) {
+        var deadline = new Deadline(limit);
+        boolean interrupted = false;
+        while (ending.isAlive() && deadline.remainingNanos() > 0) {
+            try {
+                ending.join(Duration.ofNanos(deadline.remainingNanos()));
+            } catch (InterruptedException _) {
+                interrupted = true;
+            }
+        }
+        if (interrupted) {
+            Thread.currentThread().interrupt();
+        }
     }
 }

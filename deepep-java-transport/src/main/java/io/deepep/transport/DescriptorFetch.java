@@ -8,12 +8,9 @@ import io.netty.channel.SimpleChannelInboundHandler;
 import io.netty.channel.epoll.EpollChannelOption;
 import io.netty.channel.epoll.EpollDomainSocketChannel;
 import io.netty.channel.unix.DomainSocketReadMode;
-import io.netty.channel.unix.Errors;
 import io.netty.channel.unix.FileDescriptor;
 import java.io.IOException;
-import java.net.ConnectException;
 import java.util.concurrent.CompletableFuture;
-import org.jspecify.annotations.Nullable;
 
 /** Trades an offer's ticket for the descriptor that a {@link DescriptorServer} holds. */
 @SuppressWarnings("FutureReturnValueIgnored") // The callbacks only close things.
@@ -30,15 +27,6 @@ final class DescriptorFetch extends SimpleChannelInboundHandler<FileDescriptor> 
         var fetch = new DescriptorFetch(offer);
         io.execute(() -> fetch.connect(io), fetch.result);
         return fetch.result;
-    }
-
-    /**
-     * Whether a fetch failed because no socket here has the offer's name. Netty gives the error's number only as text,
-     * and other errors, such as a full queue or no free descriptor, must not pass for a peer on another host.
-     */
-    static boolean foundNobody(@Nullable Throwable failure) {
-        return failure instanceof ConnectException
-                && String.valueOf(failure.getMessage()).contains("(" + Errors.ERROR_ECONNREFUSED_NEGATIVE + ")");
     }
 
     static void discard(FileDescriptor descriptor) {

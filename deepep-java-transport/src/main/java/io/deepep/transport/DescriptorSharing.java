@@ -65,7 +65,7 @@ final class DescriptorSharing {
                 if (e.reason() == Reason.TIMEOUT) {
                     throw e;
                 }
-                if (!DescriptorFetch.foundNobody(e.getCause())) {
+                if (!Failures.isRefusal(e.getCause())) {
                     return "Rank %d could not get the file descriptor of rank %d: %s"
                             .formatted(rank, peer, e.getMessage());
                 }

@@ -1,6 +1,8 @@
 package io.deepep.transport;
 
 import io.deepep.transport.TransportException.Reason;
+import io.netty.channel.unix.Errors;
+import java.net.ConnectException;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
@@ -21,6 +23,15 @@ final class Failures {
     static TransportException duplicate(int rank, int ranks) {
         String message = "Two members both claim rank %d of %d: each needs its own number".formatted(rank, ranks);
         return new TransportException(Reason.MISMATCH, List.of(rank), message, null);
+    }
+
+    /**
+     * Whether a connection failed because nothing listens. Netty gives the error's number only as text, and other errors,
+     * such as a timeout, a full queue or no free descriptor, must not pass for that.
+     */
+    static boolean isRefusal(@Nullable Throwable failure) {
+        return failure instanceof ConnectException
+                && String.valueOf(failure.getMessage()).contains("(" + Errors.ERROR_ECONNREFUSED_NEGATIVE + ")");
     }
 
     /** The result of a finished future, or else its failure, thrown anew so that it shows the caller's stack. */

@@ -69,6 +69,12 @@ final class Hub implements Role, Connection.Owner {
         failure = timeout;
     }
 
+    @Override
+    public void giveUp(TransportException cause) {
+        relay.broadcast(new Frame.Failed(cause));
+        exchange.fail(cause);
+    }
+
     /** Ranks that still wait lose their relay, so they are told whom rank 0 waited for, lest they blame rank 0. */
     @Override
     public CompletableFuture<?> leave() {
@@ -118,6 +124,7 @@ final class Hub implements Role, Connection.Owner {
         switch (frame) {
             case Frame.Part part when formed && rank != null && part.rank() == rank -> relay.pass(part);
             case Frame.Failed(TransportException cause) when !formed -> failJoin(cause);
+            case Frame.Failed(TransportException cause) when rank != null -> giveUp(cause);
             default -> connection.abort();
         }
     }

@@ -20,7 +20,7 @@ import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The one daemon thread that serves a membership's sockets. It is a bare event loop and resolves no names, because a
+ * The one daemon thread that serves the sockets of a membership or a door. It is a bare event loop and resolves no names, because a
  * group of loops and Netty's resolver both listen for its end, which starts Netty's global executor thread.
  */
 @SuppressWarnings("FutureReturnValueIgnored") // Nothing may listen for the loop's end, and timers end with the loop.
@@ -119,28 +119,12 @@ final class IoThread {
             });
         }
         if (!loop.inEventLoop()) {
-            awaitEnd();
+            Deadline.awaitEndOf(Objects.requireNonNull(thread, "The first task starts the thread"), LONGEST_WAIT);
         }
     }
 
     private void stop() {
         loop.shutdownGracefully(0, 0, TimeUnit.SECONDS);
-    }
-
-    private void awaitEnd() {
-        var deadline = new Deadline(LONGEST_WAIT);
-        boolean interrupted = false;
-        Thread ending = Objects.requireNonNull(thread, "The first task starts the thread");
-        while (ending.isAlive() && deadline.remainingNanos() > 0) {
-            try {
-                ending.join(Duration.ofNanos(deadline.remainingNanos()));
-            } catch (InterruptedException _) {
-                interrupted = true;
-            }
-        }
-        if (interrupted) {
-            Thread.currentThread().interrupt();
-        }
     }
 
     private void checkOpen() {

@@ -29,6 +29,9 @@ public interface Membership extends AutoCloseable {
     /** What the ranks of this group know and others do not. */
     JobSecret secret();
 
+    /** Makes the others' all-gathers fail for this cause, so that they do not blame this rank when it leaves. */
+    void giveUp(TransportException cause);
+
     /** Leaves. Bounded, idempotent and safe from any thread; leaves no thread or socket. */
     @Override
     void close();

@@ -92,7 +92,9 @@ public final class ProcessMembership implements Membership {
         }
         seat.checkOpen();
         var deadline = new Deadline(timeout);
-        return new DescriptorSharing(io, seat, rank, deadline, message -> gather(message, deadline)).share(fd, wanted);
+        // A rank that a fetch holds up must say so before the others' all-gather times out and names it.
+        var toFetch = new Deadline(timeout.multipliedBy(3).dividedBy(4));
+        return new DescriptorSharing(io, seat, rank, toFetch, message -> gather(message, deadline)).share(fd, wanted);
     }
 
     @Override
@@ -108,6 +110,11 @@ public final class ProcessMembership implements Membership {
     @Override
     public JobSecret secret() {
         return self.secret();
+    }
+
+    @Override
+    public void giveUp(TransportException cause) {
+        io.execute(() -> role.giveUp(cause));
     }
 
     @Override

@@ -17,6 +17,9 @@ sealed interface Role permits Hub, Spoke {
     /** Notes that an all-gather of this rank has timed out. */
     default void timedOut(TransportException timeout) {}
 
+    /** Has every rank's all-gathers fail for this cause. */
+    void giveUp(TransportException cause);
+
     /** Ends the connections. The future completes when the peers have read everything. */
     CompletableFuture<?> leave();
 }

@@ -21,7 +21,7 @@ public final class Root {
     private final int port;
     private final String run;
 
-    @SuppressWarnings("UnusedVariable") // The collector closes it once nobody can join here any more.
+    /** Unless it is released, the collector closes it once nobody can join here any more. */
     private final @Nullable Socket reservation;
 
     private Root(List<String> hosts, int port, String run, @Nullable Socket reservation) {
@@ -68,6 +68,17 @@ public final class Root {
         return new Root(hosts, socket.getLocalPort(), run, socket);
     }
 
+    /** Gives up the port that {@link #reserve} kept. */
+    void release() {
+        try {
+            if (reservation != null) {
+                reservation.close();
+            }
+        } catch (IOException _) {
+            // The descriptor is closed all the same.
+        }
+    }
+
     /** Whether only this host can reach the root. */
     public boolean isLoopback() {
         return onlyAddress().filter(InetAddress::isLoopbackAddress).isPresent();
@@ -108,7 +119,7 @@ public final class Root {
         return hosts.size() == 1 ? literal(hosts.getFirst()) : Optional.empty();
     }
 
-    private static boolean isOfThisHost(InetAddress address) {
+    static boolean isOfThisHost(InetAddress address) {
         try {
             return address.isLoopbackAddress() || NetworkInterface.getByInetAddress(address) != null;
         } catch (SocketException _) {

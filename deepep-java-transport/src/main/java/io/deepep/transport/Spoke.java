@@ -40,6 +40,11 @@ final class Spoke implements Role, Connection.Owner {
     }
 
     @Override
+    public void giveUp(TransportException cause) {
+        tellHub(new Frame.Failed(cause));
+    }
+
+    @Override
     public CompletableFuture<?> leave() {
         return hub == null ? CompletableFuture.completedFuture(true) : hub.finish();
     }

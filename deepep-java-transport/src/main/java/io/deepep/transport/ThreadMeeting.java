@@ -2,6 +2,7 @@ package io.deepep.transport;
 
 import java.time.Duration;
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Where ranks that are threads of one JVM meet, again and again: each rank's n-th join meets the others' n-th. A meeting
@@ -10,6 +11,7 @@ import java.util.List;
 public final class ThreadMeeting {
     private final int ranks;
     private Attempt current;
+    private @Nullable Site site;
 
     private record Attempt(Round arrivals, Exchange exchange, JobSecret secret) {
         Attempt(int ranks) {
@@ -41,6 +43,14 @@ public final class ThreadMeeting {
         expire(attempt.arrivals, deadline);
         Failures.resultOf(attempt.arrivals.result());
         return new ThreadMembership(attempt.exchange, rank, attempt.secret);
+    }
+
+    /** The same for all ranks. */
+    public synchronized Site site() {
+        if (site == null) {
+            site = new ThreadSite();
+        }
+        return site;
     }
 
     /** A rank's place among some of a meeting's ranks, which are listed in {@code members}. */

@@ -50,6 +50,11 @@ public final class ThreadMembership implements Membership {
     }
 
     @Override
+    public void giveUp(TransportException cause) {
+        exchange.fail(cause);
+    }
+
+    @Override
     public void close() {
         seat.close();
         exchange.depart(rank);

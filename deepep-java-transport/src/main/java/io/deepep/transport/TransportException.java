@@ -16,6 +16,8 @@ public final class TransportException extends RuntimeException {
         PEER_LOST,
         /** The ranks named disagree on the wire version or the number of ranks, or claim one rank number. */
         MISMATCH,
+        /** This rank may not carry on: it is on the smaller side, or the others have gone on without it. */
+        LEFT_OUT,
         /** Anything else: a wrong secret, a port in use, an unsafe secret file, no native transport. */
         SETUP
     }

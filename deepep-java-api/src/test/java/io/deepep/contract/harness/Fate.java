@@ -6,6 +6,8 @@ public enum Fate {
     KILLED,
     /** The JVM exits in the ordinary way, without closing its group. */
     EXITS,
-    /** SIGSTOP, until the other ranks' scripts are over. */
-    STOPPED
+    /** SIGSTOP. */
+    STOPPED,
+    /** Its host's packets are dropped. Only for a job on {@link Hosts}. */
+    CUT_OFF
 }

@@ -29,6 +29,7 @@ public final class Job implements Serializable {
     private int[] budgets = {};
     private int[] nodes = {};
     private int chunkBytes;
+    private transient Hosts hosts;
     private Adjustment adjustment = (rank, config) -> {};
     private final Duration limit = Duration.ofMinutes(Settings.QUICK || Settings.FULL ? 15 : 3);
 
@@ -86,6 +87,16 @@ public final class Job implements Serializable {
     public Job chunkBytes(int bytes) {
         chunkBytes = bytes;
         return this;
+    }
+
+    /** Runs processes there, and not on loopback. */
+    public Job on(Hosts hosts) {
+        this.hosts = hosts;
+        return this;
+    }
+
+    Hosts hosts() {
+        return hosts;
     }
 
     public Job adjust(Adjustment adjustment) {

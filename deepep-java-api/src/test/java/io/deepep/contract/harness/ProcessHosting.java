@@ -12,12 +12,13 @@ import java.util.UUID;
 final class ProcessHosting implements Hosting {
     private final Job job;
     private final List<Worker> workers;
-    private final InetSocketAddress root = freeLoopbackAddress();
+    private final InetSocketAddress root;
     private final String secret = UUID.randomUUID().toString();
 
     ProcessHosting(Job job) {
         this.job = job;
-        this.workers = WorkerPool.first(job.ranks());
+        workers = job.hosts() == null ? WorkerPool.first(job.ranks()) : job.hosts().workers();
+        root = job.hosts() == null ? freeLoopbackAddress() : job.hosts().root();
     }
 
     @Override
@@ -36,7 +37,7 @@ final class ProcessHosting implements Hosting {
     }
 
     /** Returns whether the worker lives on. */
-    private static boolean serve(int rank, Worker worker, Wire wire, Meeting meeting) throws Exception {
+    private boolean serve(int rank, Worker worker, Wire wire, Meeting meeting) throws Exception {
         while (true) {
             Request request = (Request) wire.receive();
             if (request instanceof Request.Done) {
@@ -49,7 +50,36 @@ final class ProcessHosting implements Hosting {
                 meeting.leaveAndAwaitAll(rank);
                 return false;
             }
-            wire.send(request.answer(rank, meeting));
+            if (request instanceof Request.Lapse lapse) {
+                wire.send(null);
+                Thread.sleep(lapse.delay());
+                setPresent(rank, lapse.fate(), false);
+            } else if (request instanceof Request.Restore restore) {
+                setPresent(restore.rank(), restore.fate(), true);
+                wire.send(null);
+            } else {
+                wire.send(request.answer(rank, meeting));
+            }
+            if (request instanceof Request.Fail) {
+                continueAll();
+            }
+        }
+    }
+
+    private void setPresent(int rank, Fate fate, boolean present) throws Exception {
+        if (fate == Fate.CUT_OFF) {
+            job.hosts().links().setUp(rank, present);
+        } else {
+            workers.get(rank).signal(present ? "CONT" : "STOP");
+        }
+    }
+
+    /** After a failure nobody would restore a rank that has lapsed. */
+    private void continueAll() throws Exception {
+        for (Worker worker : workers) {
+            if (worker.isAlive()) {
+                worker.signal("CONT");
+            }
         }
     }
 

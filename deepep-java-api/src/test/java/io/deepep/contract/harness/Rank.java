@@ -2,6 +2,7 @@ package io.deepep.contract.harness;
 
 import io.deepep.ExpertGroup;
 import io.deepep.contract.reference.Matrix;
+import java.time.Duration;
 import java.util.List;
 import java.util.SplittableRandom;
 
@@ -57,6 +58,17 @@ public final class Rank {
 
     public int experts() {
         return group.config().experts();
+    }
+
+    /** This rank in the next group. */
+    public Rank recover(Duration patience) {
+        return seat.adopt(group.recover(patience));
+    }
+
+    /** This rank in the group that {@link ExpertGroup#admit} gives. */
+    public Rank admit() {
+        ExpertGroup next = group.admit();
+        return next.equals(group) ? this : seat.adopt(next);
     }
 
     /** See {@link Seat#meet}. */

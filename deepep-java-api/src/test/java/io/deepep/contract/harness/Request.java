@@ -19,6 +19,11 @@ sealed interface Request extends Serializable {
 
     record Suffer(Fate fate, Duration delay) implements Request {}
 
+    /** As {@link Suffer}, but the rank keeps its place until it is restored. */
+    record Lapse(Fate fate, Duration delay) implements Request {}
+
+    record Restore(int rank, Fate fate) implements Request {}
+
     /** The worker is free for another job. */
     record Done() implements Request {}
 
@@ -30,7 +35,7 @@ sealed interface Request extends Serializable {
             }
             case Fail(Throwable cause) -> meeting.fail(rank, cause);
             case AwaitOthers _ -> meeting.leaveAndAwaitAll(rank);
-            case Suffer _, Done _ -> throw new IllegalStateException(this + " is for ranks that are processes");
+            case Suffer _, Lapse _, Restore _, Done _ -> throw new IllegalStateException(this + " is for ranks that are processes");
         }
         return null;
     }

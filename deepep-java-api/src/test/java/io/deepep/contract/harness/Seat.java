@@ -64,6 +64,16 @@ public final class Seat {
         return rank;
     }
 
+    /** Takes this rank's place in a group that has lost it. */
+    public Rank rejoin() {
+        return adopt(ExpertGroup.rejoin(rendezvous, device(), config()));
+    }
+
+    Rank adopt(ExpertGroup group) {
+        groups.add(group);
+        return new Rank(this, group, new Tensors(group, 0));
+    }
+
     private void assertNodesWereFormed(ExpertGroup group) {
         int[] formed = IntStream.range(0, group.ranks())
                 .map(peer -> group.pathTo(peer).node())
@@ -94,6 +104,15 @@ public final class Seat {
     /** Has this rank's process go missing after a delay. Until then the script runs on, but cannot meet. */
     public void suffer(Fate fate, Duration delay) {
         ask(new Request.Suffer(fate, delay));
+    }
+
+    /** Has this rank stopped or cut off after a delay, until another calls {@link #restore}. */
+    public void lapse(Fate fate, Duration delay) {
+        ask(new Request.Lapse(fate, delay));
+    }
+
+    public void restore(int rank, Fate fate) {
+        ask(new Request.Restore(rank, fate));
     }
 
     void joinAndRun(Script<Rank> script) throws Exception {

@@ -8,6 +8,7 @@ import java.nio.channels.ServerSocketChannel;
 import java.nio.channels.SocketChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.concurrent.TimeUnit;
 
 /** The parent's handle on a JVM that runs {@link WorkerMain}. */
@@ -17,18 +18,24 @@ final class Worker {
     private final Process process;
     private volatile Wire wire;
 
-    private Worker() throws IOException {
+    private Worker(List<String> prefix) throws IOException {
         socketFile = Files.createTempDirectory("deepep-worker").resolve("socket");
         listener = ServerSocketChannel.open(StandardProtocolFamily.UNIX);
         listener.bind(UnixDomainSocketAddress.of(socketFile)).configureBlocking(false);
-        process = Jvm.command(Jvm.rankFlags(), WorkerMain.class, socketFile.toString())
-                .start();
+        ProcessBuilder command = Jvm.command(Jvm.rankFlags(), WorkerMain.class, socketFile.toString());
+        command.command().addAll(0, prefix);
+        process = command.start();
         Thread.ofPlatform().name("worker-output").daemon().start(this::relayOutput);
     }
 
     static Worker start() {
+        return start(List.of());
+    }
+
+    /** @param prefix goes before the JVM's command */
+    static Worker start(List<String> prefix) {
         try {
-            return new Worker();
+            return new Worker(prefix);
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }
@@ -59,11 +66,15 @@ final class Worker {
                 process.getOutputStream().close();
                 process.waitFor();
             }
-            case STOPPED ->
-                new ProcessBuilder("sh", "-c", "kill -STOP " + process.pid())
-                        .start()
-                        .waitFor();
+            case STOPPED -> signal("STOP");
+            case CUT_OFF -> throw new IllegalArgumentException("that befalls a host, not a process");
         }
+    }
+
+    void signal(String name) throws IOException, InterruptedException {
+        new ProcessBuilder("sh", "-c", "kill -%s %d".formatted(name, process.pid()))
+                .start()
+                .waitFor();
     }
 
     void kill() {

@@ -1,0 +1,50 @@
+package io.deepep.internal;
+
+import java.util.function.Supplier;
+
+/** Hands a rank's {@link Lineage} from one group to the next, or ends it if the group is closed first. */
+final class Succession {
+    private enum State {
+        HELD,
+        PASSING,
+        PASSED,
+        ENDED
+    }
+
+    private final Lineage lineage;
+    private State state = State.HELD;
+
+    Succession(Lineage lineage) {
+        this.lineage = lineage;
+    }
+
+    Group passOn(Supplier<Group> forming, int rank) {
+        if (!change(State.HELD, State.PASSING)) {
+            throw new IllegalStateException("the group is closed, or another thread is recovering it");
+        }
+        Group next;
+        try {
+            next = forming.get();
+        } catch (RuntimeException e) {
+            throw change(State.PASSING, State.ENDED) ? e : Failures.aborted(rank);
+        }
+        if (!change(State.PASSING, State.PASSED)) {
+            next.close();
+            throw Failures.aborted(rank);
+        }
+        return next;
+    }
+
+    /** Does nothing once the next group has been handed out. */
+    void end() {
+        if (change(State.HELD, State.ENDED) || change(State.PASSING, State.ENDED)) {
+            lineage.end();
+        }
+    }
+
+    private synchronized boolean change(State from, State to) {
+        boolean changes = state == from;
+        state = changes ? to : state;
+        return changes;
+    }
+}

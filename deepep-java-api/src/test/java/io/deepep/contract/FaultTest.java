@@ -1,0 +1,102 @@
+package io.deepep.contract;
+
+import static io.deepep.contract.harness.Backend.ONE_BUILD_PROCESSES;
+import static io.deepep.contract.harness.Tags.NODES;
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.deepep.MoeException.Kind;
+import io.deepep.contract.fixtures.CheckedSteps;
+import io.deepep.contract.fixtures.CheckedSteps.Mode;
+import io.deepep.contract.fixtures.Failure;
+import io.deepep.contract.harness.Backend;
+import io.deepep.contract.harness.BackendTest;
+import io.deepep.contract.harness.Fate;
+import io.deepep.contract.harness.Hosts;
+import io.deepep.contract.harness.Rank;
+import io.deepep.contract.harness.Settings;
+import java.net.InetAddress;
+import java.time.Duration;
+import java.util.List;
+import java.util.SplittableRandom;
+import java.util.function.IntUnaryOperator;
+import org.junit.jupiter.api.Tag;
+
+/** Seeded faults in real processes; see {@link FaultTrial}. */
+class FaultTest {
+    private static final int TRIALS = Integer.getInteger("deepep.test.faults", 1);
+    private static final List<Fate> FATES = List.of(Fate.KILLED, Fate.STOPPED, Fate.EXITS, Fate.STOPPED, Fate.KILLED);
+    private static final String DEVICE = "fault0";
+
+    @BackendTest(ONE_BUILD_PROCESSES)
+    @Tag(NODES)
+    void aRandomRankIsKilledOrStopped(Backend backend) {
+        int turn = backend.spansNodes() ? backend.transport().ordinal() + 1 : 0;
+        var random = new SplittableRandom(100 * Settings.SEED + turn);
+        for (int number = 0; number < TRIALS; number++) {
+            FaultTrial trial = FaultTrial.draw(FATES.get((turn + number) % FATES.size()), random);
+            int[] nodes = random.ints(FaultTrial.RANKS, 0, 3).toArray();
+            nodes[random.nextInt(FaultTrial.RANKS)] = 3;
+            trial.runIn(backend.job(FaultTrial.RANKS).nodes(nodes));
+            System.out.printf("Passed on %s: %s%n", backend, trial);
+        }
+    }
+
+    @BackendTest("cpu-processes-tcp")
+    @Tag(NODES)
+    void aRandomRankIsCutOff(Backend backend) throws Exception {
+        var random = new SplittableRandom(Settings.SEED);
+        try (var network = new Namespaces();
+                Hosts hosts = hosts(network, FaultTrial.RANKS, rank -> rank)) {
+            for (int number = 0; number < TRIALS; number++) {
+                FaultTrial trial = FaultTrial.draw(Fate.CUT_OFF, random);
+                trial.runIn(backend.job(FaultTrial.RANKS).nodes(0, 1, 2, 3).on(hosts));
+                System.out.printf("Passed on %s: %s%n", backend, trial);
+            }
+        }
+    }
+
+    @BackendTest("cpu-processes-tcp")
+    @Tag(NODES)
+    void ofTwoEqualSidesOnlyTheOneWithTheLowestRankCarriesOn(Backend backend) throws Exception {
+        try (var network = new Namespaces();
+                Hosts hosts = hosts(network, 2, rank -> rank / 2)) {
+            backend.job(4).experts(8).nodes(0, 0, 1, 1).on(hosts).run(FaultTest::splitInTwo);
+        }
+    }
+
+    private static void splitInTwo(Rank rank) {
+        var steps = new CheckedSteps(rank, Mode.NORMAL, _ -> false);
+        steps.run(2);
+        rank.meet();
+        rank.group().setTimeout(FaultTrial.DEADLINE);
+        if (rank.index() == 2) {
+            rank.seat().lapse(Fate.CUT_OFF, Duration.ofMillis(50));
+        }
+        boolean isLow = rank.index() < 2;
+        Failure failure = Failure.of(steps::runUntilItFails).is(Kind.TIMEOUT);
+        assertThat(failure.exception().ranks()).isSubsetOf(isLow ? List.of(2, 3) : List.of(0, 1));
+        if (isLow) {
+            Rank next = rank.recover(FaultTrial.PATIENCE);
+            assertThat(next.group().members()).containsExactly(0, 1);
+            new CheckedSteps(next, Mode.NORMAL, expert -> expert >= 4).run(2);
+        } else {
+            Failure.of(() -> rank.recover(FaultTrial.PATIENCE)).is(Kind.LEFT_OUT);
+        }
+    }
+
+    private static Hosts hosts(Namespaces network, int count, IntUnaryOperator hostOf) throws Exception {
+        network.addHosts(count);
+        network.connect(DEVICE, "10.77.0.%d/24");
+        return new Hosts(FaultTrial.RANKS, InetAddress.ofLiteral("10.77.0.1"), new Hosts.Links() {
+            @Override
+            public List<String> enter(int rank) {
+                return network.enter(hostOf.applyAsInt(rank));
+            }
+
+            @Override
+            public void setUp(int rank, boolean up) throws Exception {
+                network.setBridged(hostOf.applyAsInt(rank), DEVICE, up);
+            }
+        });
+    }
+}

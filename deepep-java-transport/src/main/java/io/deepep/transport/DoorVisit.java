@@ -1,0 +1,54 @@
+package io.deepep.transport;
+
+import io.netty.channel.Channel;
+import io.netty.channel.ChannelHandlerContext;
+import io.netty.channel.SimpleChannelInboundHandler;
+import java.security.MessageDigest;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
+
+/** A connection to this rank's door: a proof of the secret, then notes. Anything else closes it. */
+@SuppressWarnings("FutureReturnValueIgnored") // Nothing depends on how a close ends.
+final class DoorVisit extends SimpleChannelInboundHandler<Frame> {
+    private static final int PROOF_SECONDS = 10;
+
+    private final FrameDecoder decoder = new FrameDecoder();
+    private final byte[] proof;
+    private final Consumer<byte[]> listener;
+    private boolean proved;
+
+    private DoorVisit(byte[] proof, Consumer<byte[]> listener) {
+        this.proof = proof;
+        this.listener = listener;
+    }
+
+    static void serve(Channel channel, byte[] proof, Consumer<byte[]> listener) {
+        var visit = new DoorVisit(proof, listener);
+        channel.pipeline().addLast(visit.decoder, visit);
+        var timer = channel.eventLoop().schedule(() -> visit.closeIfUnproved(channel), PROOF_SECONDS, TimeUnit.SECONDS);
+        channel.closeFuture().addListener(_ -> timer.cancel(false));
+    }
+
+    private void closeIfUnproved(Channel channel) {
+        if (!proved) {
+            channel.close();
+        }
+    }
+
+    @Override
+    protected void channelRead0(ChannelHandlerContext context, Frame frame) {
+        switch (frame) {
+            case Frame.Part part when proved -> listener.accept(part.message());
+            case Frame.Proof(byte[] mac) when context.channel().isOpen() && MessageDigest.isEqual(mac, proof) -> {
+                proved = true;
+                decoder.trust();
+            }
+            default -> context.close();
+        }
+    }
+
+    @Override
+    public void exceptionCaught(ChannelHandlerContext context, Throwable cause) {
+        context.close();
+    }
+}

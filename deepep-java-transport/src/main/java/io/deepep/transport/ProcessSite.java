@@ -1,0 +1,55 @@
+package io.deepep.transport;
+
+import java.io.IOException;
+import java.net.InetAddress;
+import java.time.Duration;
+import java.util.List;
+import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
+
+/** The site of a rank that is a process. */
+final class ProcessSite extends Site {
+    private final Root root;
+    private final JobSecret secret;
+    private @Nullable Root reserved;
+
+    ProcessSite(Root root, JobSecret secret) {
+        this.root = root;
+        this.secret = secret;
+    }
+
+    @Override
+    Door openDoor(InetAddress address, Consumer<byte[]> listener) {
+        return SocketDoor.open(address, secret, listener);
+    }
+
+    @Override
+    String reserveVenue(InetAddress address) {
+        String host = ThisHost.withoutScope(address);
+        try {
+            reserved = Root.reserve(List.of(host), Endpoint.newId());
+            return new Endpoint(host, reserved.port(), reserved.run()).toString();
+        } catch (IOException e) {
+            throw Failures.setup("No port of %s is free for the next group: %s".formatted(host, e.getMessage()), e);
+        }
+    }
+
+    @Override
+    Membership meetAt(String venue, int rank, int ranks, Duration timeout) {
+        Endpoint at = Endpoint.parse(venue);
+        try {
+            return ProcessMembership.join(
+                    Root.of(List.of(at.host()), at.port(), at.id()), rank, ranks, secret, timeout);
+        } finally {
+            if (reserved != null) {
+                reserved.release();
+            }
+        }
+    }
+
+    @Override
+    Membership meetInLobby(boolean isAtRoot, Duration timeout) {
+        Root lobby = Root.of(root.hosts(), root.port(), "replacements in " + root.run());
+        return ProcessMembership.join(lobby, isAtRoot ? 0 : 1, 2, secret, timeout);
+    }
+}

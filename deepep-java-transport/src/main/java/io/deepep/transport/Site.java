@@ -1,0 +1,29 @@
+package io.deepep.transport;
+
+import java.net.InetAddress;
+import java.time.Duration;
+import java.util.function.Consumer;
+
+/** Where the ranks of a job can find each other again, once their group has broken. */
+public abstract sealed class Site permits ThreadSite, ProcessSite {
+    /** For a rank that is a process. Not shared between groups. */
+    public static Site ofProcess(Root root, JobSecret secret) {
+        return new ProcessSite(root, secret);
+    }
+
+    /**
+     * Starts to take notes for this rank.
+     *
+     * @param address where its peers reach this host
+     * @param listener runs on any thread, and must not block
+     */
+    abstract Door openDoor(InetAddress address, Consumer<byte[]> listener);
+
+    /** A place for one meeting, at which this rank will be rank 0. It is a line of text. */
+    abstract String reserveVenue(InetAddress address);
+
+    abstract Membership meetAt(String venue, int rank, int ranks, Duration timeout);
+
+    /** A meeting of two at the job's root, which is all that a new rank knows of. One of them must be at the root. */
+    abstract Membership meetInLobby(boolean isAtRoot, Duration timeout);
+}

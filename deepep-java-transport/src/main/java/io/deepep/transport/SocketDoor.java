@@ -1,0 +1,117 @@
+package io.deepep.transport;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.netty.channel.ChannelFuture;
+import io.netty.channel.ChannelInitializer;
+import io.netty.channel.epoll.EpollServerSocketChannel;
+import io.netty.channel.socket.SocketChannel;
+import java.net.InetAddress;
+import java.net.InetSocketAddress;
+import java.time.Duration;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Consumer;
+
+/** A listening socket, and a thread of its own. Bytes go one way on each connection, so a stopped rank can be written to. */
+final class SocketDoor implements Door {
+    private static final Duration TO_LISTEN = Duration.ofSeconds(10);
+
+    private final Map<String, DoorCaller> callers = new ConcurrentHashMap<>();
+    private final IoThread io;
+    private final JobSecret secret;
+    private final Endpoint own;
+
+    private SocketDoor(IoThread io, JobSecret secret, Endpoint own) {
+        this.io = io;
+        this.secret = secret;
+        this.own = own;
+    }
+
+    static Door open(InetAddress address, JobSecret secret, Consumer<byte[]> listener) {
+        var io = new IoThread("deepep-door");
+        String id = Endpoint.newId();
+        var port = new CompletableFuture<Integer>();
+        try {
+            io.execute(() -> listen(io, address, proofFor(id, secret), listener, port), port);
+            new Deadline(TO_LISTEN).await(port);
+            port.completeExceptionally(cannotListen(address, "its thread did not run"));
+            return new SocketDoor(
+                    io, secret, new Endpoint(ThisHost.withoutScope(address), Failures.resultOf(port), id));
+        } catch (RuntimeException e) {
+            stop(io);
+            throw e;
+        }
+    }
+
+    private static void listen(
+            IoThread io,
+            InetAddress address,
+            byte[] proof,
+            Consumer<byte[]> listener,
+            CompletableFuture<Integer> port) {
+        ChannelFuture binding = io.server()
+                .channel(EpollServerSocketChannel.class)
+                .childHandler(new ChannelInitializer<SocketChannel>() {
+                    @Override
+                    protected void initChannel(SocketChannel channel) {
+                        DoorVisit.serve(channel, proof, listener);
+                    }
+                })
+                .bind(address, 0);
+        binding.addListener(_ -> {
+            if (binding.isSuccess()) {
+                port.complete(((InetSocketAddress) binding.channel().localAddress()).getPort());
+            } else {
+                port.completeExceptionally(cannotListen(address, binding.cause().toString()));
+            }
+        });
+    }
+
+    private static TransportException cannotListen(InetAddress address, String why) {
+        return Failures.setup("Cannot listen on %s: %s".formatted(address.getHostAddress(), why), null);
+    }
+
+    /** Whoever takes over a dead rank's port lacks the id, and so cannot test guesses against this. */
+    private static byte[] proofFor(String id, JobSecret secret) {
+        return secret.sign(("deepep door " + id).getBytes(UTF_8));
+    }
+
+    @Override
+    public String address() {
+        return own.toString();
+    }
+
+    @Override
+    public void send(String to, byte[] note) {
+        DoorCaller caller = callers.computeIfAbsent(to, _ -> {
+            Endpoint other = Endpoint.parse(to);
+            return new DoorCaller(io, other.socketAddress(), proofFor(other.id(), secret));
+        });
+        io.execute(() -> caller.send(note), new CompletableFuture<>());
+    }
+
+    @Override
+    public Sign signOf(String other) {
+        DoorCaller caller = callers.get(other);
+        return caller == null ? Sign.NONE : caller.sign();
+    }
+
+    @Override
+    public void hangUp(String other) {
+        DoorCaller caller = callers.remove(other);
+        if (caller != null) {
+            io.execute(caller::hangUp);
+        }
+    }
+
+    @Override
+    public void close() {
+        stop(io);
+    }
+
+    private static void stop(IoThread io) {
+        io.close(() -> CompletableFuture.completedFuture(true));
+    }
+}
