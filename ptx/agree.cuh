@@ -123,6 +123,19 @@ __device__ inline i64 layOut(const Group& group, const Route& route, int experts
     return rows;
 }
 
+// Keeps each source's tokens and rows in the route, after its entries.
+__device__ inline void noteSources(const Group& group, const Route& route, int experts) {
+    int* bySource = reinterpret_cast<int*>(route.entries + route.tokens * group.topK);
+    forEachSource(group, [&](int source) {
+        const int* counts = countsFrom(group, source);
+        int tokens = loadFresh(counts[experts]), slots = 0;
+#pragma unroll kSourcesAtOnce
+        for (int expert = 0; expert < (route.isByExpert() ? experts : 0); expert++) slots += loadFresh(counts[expert]);
+        bySource[source] = tokens;
+        bySource[group.ranks + source] = route.isByExpert() ? slots : tokens;
+    });
+}
+
 __device__ inline void clearCounts(const Group& group, const Route& route) {
     for (int expert = threadIdx.x; expert < group.maxLocalExperts; expert += kWaitThreads) {
         route.expertCounts[expert] = 0;
@@ -162,6 +175,7 @@ __device__ inline void agreeOnRoute(const Group& group, const Route& route, cons
     IF_SPANNING(int tokens = opened == Outcome::kGo ? mostTokens(group) : 0;)
     if (opened != Outcome::kBroken) {
         if (threadIdx.x == 0) mine.fault = {};
+        if (opened == Outcome::kGo) noteSources(group, route, experts);
         if (opened == Outcome::kGo) rows = layOut(group, route, experts, capacity, mine.fault);
         closed = exchange(group, callTurn(group, turn.epoch, turn.operation, kPhaseClose), mine);
     }

@@ -3,6 +3,7 @@
 // PlacementTable.
 #pragma once
 
+#include "counters.cuh"
 #include "warp.cuh"
 
 constexpr int kNoHome = 0x7fffffff;
@@ -111,9 +112,13 @@ __device__ inline int expertBin(const Group& group, Entry entry) {
     return group.binStarts[entry.rank()] + entry.localExpert();
 }
 
+__device__ inline int tokenBin(const Group& group, Entry entry) {
+    return group.binStarts[entry.rank() + 1] - 1;
+}
+
 // The bin in which an entry's row is numbered.
 __device__ inline int rowBin(const Group& group, const Route& route, Entry entry) {
-    return route.isByExpert() ? expertBin(group, entry) : group.binStarts[entry.rank() + 1] - 1;
+    return route.isByExpert() ? expertBin(group, entry) : tokenBin(group, entry);
 }
 
 struct CountScratch {
@@ -146,6 +151,7 @@ __device__ inline void countTile(const Group& group, const Route& route, const P
     Entry entry{0, entryBits(home, slot, standing.leader == slot)};
     bool hasOwnRow = route.isByExpert() ? !entry.isEmpty() : entry.isLeader();
     if (!route.isByExpert() && !entry.isEmpty()) atomicAdd(&scratch.counts[expertBin(group, entry)], 1);
+    if (route.isByExpert() && entry.isLeader()) atomicAdd(&scratch.counts[tokenBin(group, entry)], 1);
     entry.row = takeNumber(scratch.counts, hasOwnRow ? rowBin(group, route, entry) : kNoBin, tokens * topK);
     scratch.numbers[threadIdx.x] = entry.row;
     __syncthreads();
@@ -176,9 +182,18 @@ __device__ inline int baseOf(const Group& group, const int* bases, int bin) {
     return bases[bin];
 }
 
+// The first block has no earlier chunks to add up, and its last threads are the least likely to have a bin.
+__device__ inline void countLoad(const Group& group, const Route& route) {
+    if (blockIdx.x != 0) return;
+    for (int expert = kDataThreads - 1 - threadIdx.x; expert < route.state->localExperts; expert += kDataThreads) {
+        addToCounter(group, kCounterSlots, expert, route.expertCounts[expert]);
+    }
+}
+
 __device__ inline void placeChunk(const Group& group, const Route& route) {
     __shared__ int firstRows[kMaxBins];
     if (group.state->broken || !route.state->valid) return;
+    countLoad(group, route);
     const int* bases = reinterpret_cast<const int*>(group.window() + group.basesOffset);
     for (int bin = threadIdx.x; bin < group.maxBins; bin += kDataThreads) {
         firstRows[bin] = u32(baseOf(group, bases, bin)) + sumOfChunks(group, blockIdx.x, bin);

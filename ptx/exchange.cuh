@@ -103,8 +103,9 @@ __device__ inline int peerAlignment(const Group& group) {
 // Opens a dispatch, a combine or a barrier, and leaves in the state whether its data kernels may run.
 // `room` is the rows that this rank's tensors hold; a barrier has no route.
 __device__ inline void openCall(const Group& group, const Header& header, const Fault& fault, const RouteState* route,
-                                i64 room) {
+                                i64 room, const Meter& meter) {
     __shared__ Message mine;
+    prefetchMeter(group, meter);
     if (threadIdx.x == 0) {
         mine.header = header;
         mine.fault = fault;
@@ -116,6 +117,7 @@ __device__ inline void openCall(const Group& group, const Header& header, const 
     }
     Turn turn;
     bool go = beginCall(group, header.fields[kFieldOperation], turn) && exchange(group, turn, mine) == Outcome::kGo;
+    if (go) countBytes(group, meter);
     int alignment = go ? peerAlignment(group) : 1;
     if (threadIdx.x == 0) {
         group.state->skipping = !go;

@@ -38,8 +38,8 @@ DATA_KERNEL find_lost_slots(Group group, Plane ids, Plane masks, i64 tokens) {
     findLostSlots(group, ids, masks, tokens);
 }
 
-WAITING_KERNEL open_call(Group group, Header header, Fault fault, const RouteState* route, i64 room) {
-    openCall(group, header, fault, route, room);
+WAITING_KERNEL open_call(Group group, Header header, Fault fault, const RouteState* route, i64 room, Meter meter) {
+    openCall(group, header, fault, route, room, meter);
 }
 
 WAITING_KERNEL close_call(Group group) {

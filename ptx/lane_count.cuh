@@ -11,6 +11,7 @@ struct Tallies {
     int* next;   // What comes before this block's arrivals; once laid out, the bin's next row.
     int* rest;   // What does not; once laid out, the row after the bin's last.
     int* tokens; // Of each source, and then the most of any.
+    int* here;   // In the block that publishes, each source's tokens with a slot here.
     int experts, ranks;
 
     __device__ explicit Tallies(const Group& group) : experts(group.maxLocalExperts), ranks(group.ranks) {
@@ -18,8 +19,9 @@ struct Tallies {
         next = words;
         rest = next + experts + 1;
         tokens = rest + experts + 1;
+        here = tokens + ranks + 1;
 #pragma unroll 1
-        for (int i = threadIdx.x; words + i <= tokens + ranks; i += kWaitThreads) words[i] = 0;
+        for (int i = threadIdx.x; words + i < here + ranks; i += kWaitThreads) words[i] = 0;
     }
 };
 
@@ -101,6 +103,7 @@ __device__ inline void countSlots(const Group& group, const Lane& lane, const Ta
 #pragma unroll
         for (int i = 0; i < kPlacesAtOnce; i++) {
             if (isHere[i] && !lane.isByExpert()) atomicAdd(&countsOf(i)[tallies.experts], 1);
+            if (isHere[i] && publishes()) atomicAdd(&tallies.here[(first + i * kWaitThreads) >> tokenBits], 1);
         }
     }
 }
@@ -140,6 +143,14 @@ __device__ inline void publishNothing(const Group& group, const Lane& lane) {
 #pragma unroll 1
     for (int i = threadInWarp(); i <= 2 * group.maxLocalExperts; i += kWarpSize) lane.counts[i] = 0;
     if (threadInWarp() == 0) lane.state->rows = 0;
+}
+
+// One warp of the block that publishes.
+__device__ inline void countTokens(const Group& group, const Lane& lane, const Tallies& tallies) {
+#pragma unroll 1
+    for (int source = threadInWarp(); source < tallies.ranks; source += kWarpSize) {
+        addToCounter(lane, tokensCounter(group, source), tallies.here[source]);
+    }
 }
 
 // One warp. False if the rows do not fit.

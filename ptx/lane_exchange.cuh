@@ -115,8 +115,12 @@ __device__ inline int waitCounter(const Group& group, int direction, int peer) {
     return 1 + direction * group.ranks + peer;
 }
 
+__device__ inline int tokensCounter(const Group& group, int source) {
+    return waitCounter(group, 2, source);
+}
+
 __device__ inline int slotsCounter(const Group& group, int expert) {
-    return waitCounter(group, 2, expert);
+    return waitCounter(group, 3, expert);
 }
 
 __device__ inline bool awaitMessages(const Group& group, const Lane& lane, const Turn& turn) {

@@ -212,6 +212,7 @@ __device__ inline int packArrivals(const Group& group, const Lane& lane, const T
     countSlots(group, lane, tallies, lane.placeOf(own.firstSource, range.first));
     __syncthreads();
     if (warpInBlock() == kLaneWarps - 1) fits = layOutLane(group, lane, tallies);
+    if (warpInBlock() == kLaneWarps - 2 && publishes()) countTokens(group, lane, tallies);
 
     int listed = 0;
 #pragma unroll 1
@@ -233,7 +234,8 @@ __device__ inline void receiveDispatch(const Group& group, const Lane& lane) {
     Tallies tallies(group);
     Territory own(group, lane);
     TilePosition position(group);
-    if (publishes()) prefetchRange(lane.totals + slotsCounter(group, 0), tallies.experts * sizeof(i64));
+    if (publishes())
+        prefetchRange(lane.totals + tokensCounter(group, 0), (group.ranks + tallies.experts) * sizeof(i64));
     if (blockIdx.x == 0) prefetchRange(lane.inbox.messages, group.ranks * sizeof(LaneMessage));
     startPhase(group, lane);
     u64 peeked = peekTokens(group, lane);

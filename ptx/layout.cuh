@@ -10,6 +10,7 @@ using u8 = unsigned char;
 
 constexpr int kMaxRanks = 1024;
 constexpr int kMaxTopK = 64;
+constexpr int kMaxReplicas = 8192;
 constexpr int kMaxBins = 9216;
 constexpr int kDataThreads = 1024;
 constexpr int kWaitThreads = 512;
@@ -35,6 +36,7 @@ enum Part { kPartRows = 0, kPartScales = 1, kPartValues = 2, kPartIds = 3, kPart
 enum Phase { kPhaseOpen = 0, kPhaseClose = 1 };
 enum TokenType { kTokenTypeBf16 = 0, kTokenTypeF16 = 1, kTokenTypeF32 = 2 };
 enum Scaling { kScalingExact = 0, kScalingPow2 = 1, kScalingUe8m0 = 2 };
+enum Counter { kCounterWaitNs = 0, kCounterDispatchBytes = 1, kCounterCombineBytes = 2, kCounterSlots = 3 };
 
 enum Cause {
     kCauseNone = 0,
@@ -99,6 +101,7 @@ struct Mailbox {
     i64 heartbeat, unusedToo[15];
     Failure broken, refused;
     int gone[kMaxRanks];
+    i64 counters[kCounterSlots * kMaxRanks + kMaxReplicas];
 };
 
 struct RouteState {
@@ -109,7 +112,7 @@ struct RouteState {
 constexpr int kMessageBytes = 272;
 constexpr int kFailureBytes = 256;
 constexpr int kInboxBytes = 808;
-constexpr int kMailboxBytes = 4864;
+constexpr int kMailboxBytes = 94976;
 static_assert(sizeof(Message) == kMessageBytes && sizeof(Failure) == kFailureBytes, "see Inbox and Failure");
 static_assert(sizeof(Inbox) == kInboxBytes && sizeof(Mailbox) == kMailboxBytes, "see Inbox and Mailbox");
 
@@ -167,6 +170,7 @@ struct Group {
     Mailbox* mailbox;
     const int *binStarts, *binRanks, *firstChoices, *choices;
     int* chunkCounts;
+    i64* totals;
 
 #ifdef DEEPEP_SPANS_NODES
     FarGroup far;

@@ -2,6 +2,7 @@
 // here are called by all threads of a block, and give them the same answer, unless they say otherwise.
 #pragma once
 
+#include "counters.cuh"
 #include "roll_call.cuh"
 #include "turn.cuh"
 
@@ -164,9 +165,23 @@ __device__ inline bool draftTrouble(const Group& group, const Turn& turn, bool a
     return blameForTimeout(group, turn, waitedNs, timeoutNs);
 }
 
+// Charges the time since the last look to the peers that are missing. A lane has counters of its own.
+__device__ inline void countWait(const Group& group, const Turn& turn, i64 waitedNs, bool isFirstLook) {
+    __shared__ i64 countedNs, sinceNs;
+    if (threadIdx.x == 0) {
+        sinceNs = waitedNs - (isFirstLook ? 0 : countedNs);
+        countedNs = waitedNs;
+    }
+    __syncthreads();
+    forEachSource(group, [&](int peer) {
+        if (!turn.hasArrived(peer)) addToCounter(group, kCounterWaitNs, peer, sinceNs);
+    });
+}
+
 // Out of line, to keep the code of a wait that ends well short.
 __device__ __noinline__ bool givesUp(const Group group, const Turn turn, i64 waitedNs, bool isFirstLook) {
     if (isFirstLook && threadIdx.x == 0) rollCall() = {};
+    if (turn.lane == kNoLane) countWait(group, turn, waitedNs, isFirstLook);
     // Departures are read first: a peer that left over another's failure has said so by then.
     bool anyLost = findPeer(group, [&](int peer) { return isLost(group, turn, peer); }) != kNoPeer;
     if (adoptPeerFailure(group, turn)) return true;

@@ -168,6 +168,9 @@ public interface ExpertGroup extends AutoCloseable {
      * each has first waited for its stream by other means. */
     void check();
 
+    /** The counters as they stand. Safe from any thread; it never waits, and work that is running may be counted in part. */
+    GroupStatistics statistics();
+
     /** Breaks the group on purpose. Waits end at once: as {@code ABORTED} here, and as {@code PEER_LOST} elsewhere. */
     void abort();
 

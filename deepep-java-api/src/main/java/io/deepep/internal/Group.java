@@ -6,6 +6,7 @@ import io.deepep.DeviceInfo;
 import io.deepep.DeviceStream;
 import io.deepep.Dispatch;
 import io.deepep.ExpertGroup;
+import io.deepep.GroupStatistics;
 import io.deepep.Lane;
 import io.deepep.LaneConfig;
 import io.deepep.MoeConfig;
@@ -36,6 +37,7 @@ final class Group implements ExpertGroup {
     private final WindowHeap heap;
     private final NormalMode normalMode;
     private final Lanes lanes;
+    private final Bookkeeper books;
     private final Members members;
     private final Lineage lineage;
     private final Succession succession;
@@ -58,7 +60,11 @@ final class Group implements ExpertGroup {
         long control = node.layout().controlBytes();
         heap = new WindowHeap(node.window() + control, node.plan().windowBytes() - control);
         normalMode = new NormalMode(node, heap, order);
-        lanes = new Lanes(node, heap, normalMode, order, streams, health);
+        books = new Bookkeeper(node);
+        lanes = new Lanes(node, heap, normalMode, order, streams, health, books);
+        node.cleanUps()
+                .push(Journal.watch(
+                        node.publicRank(), members, reader -> lifetime.ifOpen(() -> reader.accept(books.snapshot()))));
     }
 
     @Override
@@ -110,6 +116,7 @@ final class Group implements ExpertGroup {
             awaitAndCheck();
             node.writePlacement(next);
             placement = next;
+            books.setPlacement(next);
             lanes.setLocalExperts(localExperts());
         });
     }
@@ -307,6 +314,11 @@ final class Group implements ExpertGroup {
     private void checkAll() {
         health.check();
         lanes.check();
+    }
+
+    @Override
+    public GroupStatistics statistics() {
+        return lifetime.get(books::snapshot);
     }
 
     @Override

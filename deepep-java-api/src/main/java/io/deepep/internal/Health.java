@@ -42,7 +42,7 @@ final class Health {
             } else if (now - lastSign > mailbox.timeoutNs() + GRACE_NS) {
                 stalledAfterNs = mailbox.timeoutNs();
                 abort();
-                throw Failures.stalled(node.publicRank(), stalledAfterNs);
+                throw Journal.failed(node.publicRank(), Failures.stalled(node.publicRank(), stalledAfterNs));
             }
             backoff.pause(now - start);
         }
@@ -92,7 +92,8 @@ final class Health {
 
     private void throwIfPresent(Optional<Failure> failure) {
         if (failure.isPresent()) {
-            throw Failures.of(node.plan().members().inRanks(failure.get()), node.publicRank());
+            Failure named = node.plan().members().inRanks(failure.get());
+            throw Journal.failed(node.publicRank(), Failures.of(named, node.publicRank()));
         }
     }
 }

@@ -145,8 +145,7 @@ final class Joining {
         return window;
     }
 
-    private Node start(
-            Backend backend, long[] windows, List<Peer> peers, Locality locality, Optional<FarLinks> far) {
+    private Node start(Backend backend, long[] windows, List<Peer> peers, Locality locality, Optional<FarLinks> far) {
         requireHardwareQueues(backend, peers);
         Queue queue = backend.newQueue();
         cleanUps.push(queue::close);

@@ -40,6 +40,7 @@ final class Lanes {
     private final StreamOrder normalOrder;
     private final Streams streams;
     private final Health health;
+    private final Bookkeeper books;
     private final AtomicInteger open = new AtomicInteger();
     private final Deque<LaneReport> spareReports = new ArrayDeque<>();
 
@@ -48,13 +49,21 @@ final class Lanes {
 
     private long opened;
 
-    Lanes(Node node, WindowHeap heap, NormalMode normalMode, StreamOrder normalOrder, Streams streams, Health health) {
+    Lanes(
+            Node node,
+            WindowHeap heap,
+            NormalMode normalMode,
+            StreamOrder normalOrder,
+            Streams streams,
+            Health health,
+            Bookkeeper books) {
         this.node = node;
         this.heap = heap;
         this.normalMode = normalMode;
         this.normalOrder = normalOrder;
         this.streams = streams;
         this.health = health;
+        this.books = books;
     }
 
     /** Two calls of normal mode's sequence: a barrier, after which closed lanes are known, and the opening itself. */
@@ -164,6 +173,7 @@ final class Lanes {
                         .toArray()));
         node.upload(queue, MemorySegment.ofArray(shifts), memory.buffers().shiftOf(0));
         spareReports.pop().clear();
+        books.add(memory);
         opened++;
 
         int budget = budget(plan.config());
@@ -175,7 +185,8 @@ final class Lanes {
                         Arrays.stream(held), Stream.of(new Held(memory, blocks.inbox(), blocks.far(), order, tensors)))
                 .toArray(Held[]::new);
         open.incrementAndGet();
-        return new GroupLane(plan, node.plan().members(), memory, kernels, sequence, tensors, budget, () -> waitsApart(sequence));
+        return new GroupLane(
+                plan, node.plan().members(), memory, kernels, sequence, tensors, budget, () -> waitsApart(sequence));
     }
 
     /** Between nodes a wait is long, and arrivals are taken in after it. */
@@ -214,6 +225,7 @@ final class Lanes {
                 streams.closeOrder(lane.order());
                 heap.free(lane.inbox(), queue);
                 lane.far().ifPresent(FarSide::free);
+                books.remove(lane.memory());
                 spareReports.push(lane.memory().report());
             }
         }

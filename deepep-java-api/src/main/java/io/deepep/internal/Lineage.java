@@ -71,7 +71,7 @@ public final class Lineage {
 
     /** Forms the next group. The old one is closed either way. */
     Group succeed(Predecessor old, Duration patience, boolean admits) {
-        return orEnd("recover", () -> {
+        return orEnd(admits ? "admit" : "recover", () -> {
             try {
                 return regroup(old, patience, admits);
             } finally {
@@ -135,8 +135,14 @@ public final class Lineage {
     }
 
     private Group orEnd(String action, Supplier<Group> forming) {
+        long start = System.nanoTime();
         try {
-            return orCannot(action, forming);
+            Group group = orCannot(action, forming);
+            Journal.formed(group, action, Duration.ofNanos(System.nanoTime() - start));
+            return group;
+        } catch (MoeException e) {
+            end();
+            throw Journal.failed(point.rank(), e);
         } catch (RuntimeException | Error e) {
             end();
             throw e;

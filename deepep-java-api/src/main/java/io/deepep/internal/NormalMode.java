@@ -6,6 +6,8 @@ import io.deepep.Layout;
 import io.deepep.MoeConfig;
 import io.deepep.Routing;
 import io.deepep.Tensor;
+import io.deepep.kernels.CallCounters.Counter;
+import io.deepep.kernels.CallCounters.Meter;
 import io.deepep.kernels.Cause;
 import io.deepep.kernels.ChunkSlots;
 import io.deepep.kernels.Fault;
@@ -76,7 +78,7 @@ final class NormalMode {
 
     private NewRoute allocateRoute(Queue queue, Header header, int tokens, Layout layout) {
         int experts = node.layout().maxLocalExperts();
-        long bytes = RouteMemory.bytes(experts, tokens, config.topK());
+        long bytes = RouteMemory.bytes(node.layout().ranks(), experts, tokens, config.topK());
         boolean tooMany = tokens > config.maxTokensPerRank();
         Optional<WindowHeap.Block> block = tooMany ? Optional.empty() : heap.allocate(bytes, queue);
         if (tooMany) {
@@ -98,6 +100,8 @@ final class NormalMode {
         Map<Part, Plane> parts = arguments.written(route, call);
         Header header = dispatchHeader(call);
         long room = room(route, call.rows(), call.rowScales(), call.rowValues(), call.rowIds());
+        long sentBytes = scatter.sentRow().rowBytes() + scatter.sentScales().rowBytes();
+        var meter = new Meter(route.memory().tokensBySource(), Counter.DISPATCH_BYTES, sentBytes);
 
         try (ReceivingSide receiving = new ReceivingSide(node, heap, queue, header, room)) {
             parts.forEach(receiving::add);
@@ -105,7 +109,7 @@ final class NormalMode {
                 receiving.addSources();
             }
             order.follow(queue);
-            kernels.open(queue, header, route.memory().address(), room);
+            kernels.open(queue, header, route.memory().address(), room, meter);
             scatter(queue, route, scatter);
             kernels.close(queue);
             if (receiving.needsArranging()) {
@@ -122,6 +126,10 @@ final class NormalMode {
                 .set(Field.TYPE, FieldCodes.typeOf(call.y()))
                 .set(Field.OPTIONS, FieldCodes.options(call.values() != null, call.weights() != null));
         long room = room(route, call.rows(), call.rowValues());
+        var meter = new Meter(
+                route.memory().rowsBySource(node.layout().ranks()),
+                Counter.COMBINE_BYTES,
+                gather.y().rowBytes());
 
         try (ReceivingSide receiving = new ReceivingSide(node, heap, queue, header, room)) {
             parts.forEach(receiving::add);
@@ -129,7 +137,7 @@ final class NormalMode {
             if (receiving.needsArranging()) {
                 kernels.arrange(queue, route.memory(), receiving.beforeCombine());
             }
-            kernels.open(queue, header, route.memory().address(), room);
+            kernels.open(queue, header, route.memory().address(), room, meter);
             gather(queue, route, gather);
             kernels.close(queue);
             order.extend(queue);
@@ -181,7 +189,7 @@ final class NormalMode {
 
     void barrier(Queue queue, Operation operation) {
         order.follow(queue);
-        kernels.open(queue, header(operation), 0, 0);
+        kernels.open(queue, header(operation), 0, 0, Meter.NONE);
         kernels.close(queue);
         order.extend(queue);
     }
@@ -189,7 +197,7 @@ final class NormalMode {
     /** A call that synchronises, and gives a function from a part and a rank to the offset that was announced. */
     ToLongBiFunction<Part, Integer> gatherOffsets(Queue queue, Header header, Health health) {
         order.follow(queue);
-        kernels.open(queue, header, 0, 0);
+        kernels.open(queue, header, 0, 0, Meter.NONE);
         order.extend(queue);
         health.awaitIdle(queue);
         MemorySegment inboxes = node.readInboxes(queue);

@@ -100,7 +100,8 @@ public final class Plan {
 
     private long defaultHeapBytes() {
         long tensors = 2 * 2L * config.hidden() * ((long) maxRows + config.maxTokensPerRank());
-        long route = RouteMemory.bytes(layout.maxLocalExperts(), config.maxTokensPerRank(), config.topK());
+        long route =
+                RouteMemory.bytes(layout.ranks(), layout.maxLocalExperts(), config.maxTokensPerRank(), config.topK());
         return tensors + DEFAULT_ROUTES * route + SPARE_BYTES;
     }
 

@@ -59,7 +59,8 @@ final class SharedSettings {
         String text = plan.placement().toString();
         return text.length() <= LONGEST_TEXT
                 ? text
-                : "the table with hash %016x".formatted(PlacementTable.hash(plan.members().tableOf(plan.placement())));
+                : "the table with hash %016x"
+                        .formatted(PlacementTable.hash(plan.members().tableOf(plan.placement())));
     }
 
     /** Every rank compares the same messages in the same order, so all throw the same error. */
@@ -83,7 +84,6 @@ final class SharedSettings {
         int field = Arrays.mismatch(first.toArray(), other.toArray());
         String message = "ranks differ in %s: %s has %s, and rank %d has %s"
                 .formatted(NAMES.get(field), who, first.get(field), ranks.getLast(), other.get(field));
-        return new MoeException(
-                MoeException.Kind.CONFIG_MISMATCH, MoeException.Remedy.CLOSE, ranks, message, null);
+        return new MoeException(MoeException.Kind.CONFIG_MISMATCH, MoeException.Remedy.CLOSE, ranks, message, null);
     }
 }

@@ -27,6 +27,7 @@ record Shutdown(Node node, Lifetime lifetime, Streams streams) {
         if (stopped) {
             lifetime.releaseLeases();
             node.cleanUps().forEach(Runnable::run);
+            Journal.closed(node.publicRank());
         } else {
             System.getLogger("io.deepep")
                     .log(

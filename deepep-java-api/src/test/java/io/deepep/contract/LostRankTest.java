@@ -64,7 +64,8 @@ class LostRankTest {
                     Failure.ofCall(rank, second::dispatch).is(Kind.TIMEOUT).blames(1);
                 }
                 case 1 -> second.sendDispatch();
-                default -> Failure.ofCall(rank, first::dispatch).is(Kind.TIMEOUT).blames(1);
+                default ->
+                    Failure.ofCall(rank, first::dispatch).is(Kind.TIMEOUT).blames(1);
             }
         });
     }

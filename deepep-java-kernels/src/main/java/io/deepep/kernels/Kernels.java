@@ -51,7 +51,7 @@ public interface Kernels {
     void findLostSlots(Queue queue, Plane ids, Plane masks, int tokens);
 
     /** Exchanges headers. {@code routeState} is 0 for a call without a route; this rank's tensors hold {@code room}. */
-    void open(Queue queue, Header header, long routeState, long room);
+    void open(Queue queue, Header header, long routeState, long room, CallCounters.Meter meter);
 
     void scatter(Queue queue, RouteMemory route, Scatter scatter);
 

@@ -5,7 +5,8 @@ package io.deepep.kernels;
  *
  * <pre>
  *   0    the first refusal not yet thrown; kernels fill it when empty, and the host empties it
- *   256  64-bit counters: steps; nanoseconds waited for each direction and rank; slots for each local expert
+ *   256  64-bit counters: steps; nanoseconds waited for each direction and rank; for each rank, its tokens with a
+ *        slot here; slots for each local expert
  * </pre>
  */
 public record LaneReport(Backend.HostWords memory, WindowLayout group) {
@@ -14,7 +15,7 @@ public record LaneReport(Backend.HostWords memory, WindowLayout group) {
     }
 
     static long counterBytes(WindowLayout group) {
-        return (1 + 2L * group.ranks() + group.maxLocalExperts()) * Long.BYTES;
+        return (1 + 3L * group.ranks() + group.maxLocalExperts()) * Long.BYTES;
     }
 
     public void clear() {
@@ -35,7 +36,11 @@ public record LaneReport(Backend.HostWords memory, WindowLayout group) {
         return steps() + (1 + (long) direction * group.ranks() + rank) * Long.BYTES;
     }
 
+    public long tokensFrom(int rank) {
+        return waitFor(2, rank);
+    }
+
     public long slotsOf(int expert) {
-        return waitFor(2, expert);
+        return waitFor(3, expert);
     }
 }

@@ -12,6 +12,7 @@ import java.util.Optional;
  *   256  kernels write    the failure that broke the group
  *   512  both write       the first refused call not yet thrown; kernels fill it when empty, and the host empties it
  *   768  host writes      an int for each rank: whether it has left
+ *   4864 kernels write    the {@link CallCounters}
  * </pre>
  */
 public final class Mailbox {
@@ -22,7 +23,8 @@ public final class Mailbox {
     private static final int BROKEN = 256;
     private static final int REFUSED = BROKEN + Failure.BYTES;
     private static final int GONE = REFUSED + Failure.BYTES;
-    public static final int BYTES = GONE + WindowLayout.MAX_RANKS * Integer.BYTES;
+    private static final int COUNTERS = GONE + WindowLayout.MAX_RANKS * Integer.BYTES;
+    public static final int BYTES = COUNTERS + CallCounters.MAX_BYTES;
 
     private final long address;
 
@@ -77,6 +79,10 @@ public final class Mailbox {
 
     public Optional<Failure> takeRefused() {
         return Failure.take(address + REFUSED);
+    }
+
+    public CallCounters counters(WindowLayout layout) {
+        return new CallCounters(address + COUNTERS, layout);
     }
 
     private long goneWord(int rank) {

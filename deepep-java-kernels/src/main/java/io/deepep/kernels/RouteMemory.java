@@ -8,6 +8,7 @@ package io.deepep.kernels;
  *   32  between nodes, the most tokens of any rank
  *   40  an int for each local expert: its count; then as many again: its first row
  *       an {@link Entry} for each slot
+ *       an int for each source: its tokens with a slot here; then as many again: its rows
  * </pre>
  */
 public record RouteMemory(long address, int maxLocalExperts, int tokens, int topK, int alignment, int stride) {
@@ -23,8 +24,8 @@ public record RouteMemory(long address, int maxLocalExperts, int tokens, int top
         return COUNTS + 2 * maxLocalExperts * Integer.BYTES;
     }
 
-    public static long bytes(int maxLocalExperts, int tokens, int topK) {
-        return summaryBytes(maxLocalExperts) + (long) tokens * topK * Long.BYTES;
+    public static long bytes(int ranks, int maxLocalExperts, int tokens, int topK) {
+        return summaryBytes(maxLocalExperts) + (long) tokens * topK * Long.BYTES + 2L * ranks * Integer.BYTES;
     }
 
     public boolean isByExpert() {
@@ -44,6 +45,14 @@ public record RouteMemory(long address, int maxLocalExperts, int tokens, int top
     /** The address of a token's entry. */
     public long entryOf(int token, int index) {
         return address + summaryBytes(maxLocalExperts) + ((long) token * topK + index) * Long.BYTES;
+    }
+
+    public long tokensBySource() {
+        return entryOf(tokens, 0);
+    }
+
+    public long rowsBySource(int ranks) {
+        return tokensBySource() + (long) ranks * Integer.BYTES;
     }
 
     /** The rows of an expert's block, padding or tail included. */

@@ -15,6 +15,7 @@ package io.deepep.kernels;
  *   bases         peers   for each bin of the group, the first row that this rank's rows get
  *   placement     local   the {@link PlacementTable}
  *   chunk counts  local   for each chunk of tokens, an int for each bin and one more
+ *   totals        local   a GPU's copy of the {@link CallCounters}
  *   spare route   local   stands in for a route that was refused before it had memory
  *   relay tables  local   the {@link RelayTables}
  * </pre>
@@ -45,6 +46,7 @@ public final class WindowLayout {
     private final long bases;
     private final long placement;
     private final long chunkCounts;
+    private final long totals;
     private final long spareRoute;
     private final long relayTables;
     private long controlBytes = ALIGNMENT;
@@ -61,7 +63,8 @@ public final class WindowLayout {
         bases = reserve((long) maxBins * Integer.BYTES);
         placement = reserve((long) PlacementTable.ints(ranks, experts, maxBins) * Integer.BYTES);
         chunkCounts = reserve(MAX_CHUNKS * (maxBins + 1L) * Integer.BYTES);
-        spareRoute = reserve(RouteMemory.summaryBytes(maxLocalExperts));
+        totals = reserve(CallCounters.bytes(ranks, maxLocalExperts));
+        spareRoute = reserve(RouteMemory.bytes(ranks, maxLocalExperts, 0, topK));
         relayTables = reserve(new RelayTables(0, ranks).end());
     }
 
@@ -113,6 +116,10 @@ public final class WindowLayout {
 
     public long chunkCounts() {
         return chunkCounts;
+    }
+
+    public long totals() {
+        return totals;
     }
 
     public long spareRoute() {

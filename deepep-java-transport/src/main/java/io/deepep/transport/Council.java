@@ -104,8 +104,7 @@ public final class Council implements AutoCloseable {
                 return admission;
             }
             if (deadline.remainingNanos() == 0) {
-                throw deadline.missedFor(
-                        "the group to call admit while it lacks rank " + rank, List.of());
+                throw deadline.missedFor("the group to call admit while it lacks rank " + rank, List.of());
             }
         }
         return Optional.empty();
@@ -133,7 +132,9 @@ public final class Council implements AutoCloseable {
         doorsCalled.forEach(door()::hangUp);
         doorsCalled.clear();
         List<Integer> members = roll.members();
-        if (!closed && members.getFirst() == rank && members.size() < roll.holders().size()) {
+        if (!closed
+                && members.getFirst() == rank
+                && members.size() < roll.holders().size()) {
             lobby.open(door().address(), settings);
         }
     }

@@ -39,7 +39,8 @@ final class DoorVisit extends SimpleChannelInboundHandler<Frame> {
     protected void channelRead0(ChannelHandlerContext context, Frame frame) {
         switch (frame) {
             case Frame.Part part when proved -> listener.accept(part.message());
-            case Frame.Proof(byte[] mac) when context.channel().isOpen() && MessageDigest.isEqual(mac, proof) -> {
+            case Frame.Proof(byte[] mac)
+            when context.channel().isOpen() && MessageDigest.isEqual(mac, proof) -> {
                 proved = true;
                 decoder.trust();
             }

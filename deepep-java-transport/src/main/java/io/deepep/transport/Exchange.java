@@ -16,6 +16,7 @@ final class Exchange {
     private final Set<Integer> gone = new LinkedHashSet<>();
     private final long[] partsSent;
     private @Nullable TransportException failure;
+    private int goneBeforeFailure = Integer.MAX_VALUE;
 
     Exchange(int ranks) {
         partsSent = new long[ranks];
@@ -60,6 +61,7 @@ final class Exchange {
     synchronized void fail(TransportException cause) {
         if (failure == null) {
             failure = cause;
+            goneBeforeFailure = gone.size();
             incomplete.values().forEach(this::failIfHopeless);
         }
     }
@@ -67,6 +69,7 @@ final class Exchange {
     /** Blames only the first rank to leave, since the others may have left because of it. */
     private void failIfHopeless(Round round) {
         gone.stream()
+                .limit(goneBeforeFailure)
                 .filter(rank -> !round.has(rank))
                 .findFirst()
                 .map(Failures::lost)

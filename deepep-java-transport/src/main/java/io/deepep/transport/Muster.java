@@ -162,7 +162,7 @@ final class Muster {
         List<Integer> silent =
                 all.stream().filter(other -> !present.contains(other)).toList();
         String message = ("rank %d reaches %d of the %d ranks that may be alive, but needs more than half, or half with"
-                                + " rank %d; there is no word from %s")
+                        + " rank %d; there is no word from %s")
                 .formatted(rank, present.size(), all.size(), all.getFirst(), Ranks.name(silent));
         return new TransportException(Reason.LEFT_OUT, silent, message, null);
     }

@@ -70,7 +70,8 @@ record Roll(long number, List<Holder> holders) {
     /** More than half, or half with the lowest. Two sets that share no rank never both are, whoever each knows to be dead. */
     boolean isQuorum(Collection<Integer> present) {
         List<Integer> all = electorate();
-        return 2 * present.size() > all.size() || (2 * present.size() == all.size() && present.contains(all.getFirst()));
+        return 2 * present.size() > all.size()
+                || (2 * present.size() == all.size() && present.contains(all.getFirst()));
     }
 
     Roll withDead(int rank) {

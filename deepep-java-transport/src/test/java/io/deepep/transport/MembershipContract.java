@@ -82,6 +82,17 @@ abstract class MembershipContract {
         });
     }
 
+    @ParameterizedTest
+    @ValueSource(ints = {0, 1})
+    void aRankThatGivesUpOverAnotherIsNotBlamedForLeaving(int quitter) {
+        List<Membership> group = group(4);
+        var waiting = gather(group.get(2), LONG);
+        group.get(quitter).giveUp(new Deadline(SHORT).missedBy(List.of(3), "connect"));
+        group.get(quitter).close();
+        assertFails(waiting, Reason.TIMEOUT, 3);
+        assertFails(gather(group.get(1 - quitter), LONG), Reason.TIMEOUT, 3);
+    }
+
     @Test
     void ranksOfOneHostShareASecretAndAreReachedOverLoopback() {
         List<Membership> group = group(2);

@@ -17,7 +17,9 @@ final class ProcessHosting implements Hosting {
 
     ProcessHosting(Job job) {
         this.job = job;
-        workers = job.hosts() == null ? WorkerPool.first(job.ranks()) : job.hosts().workers();
+        workers = job.hosts() == null
+                ? WorkerPool.first(job.ranks())
+                : job.hosts().workers();
         root = job.hosts() == null ? freeLoopbackAddress() : job.hosts().root();
     }
 

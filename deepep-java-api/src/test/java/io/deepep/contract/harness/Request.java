@@ -35,7 +35,8 @@ sealed interface Request extends Serializable {
             }
             case Fail(Throwable cause) -> meeting.fail(rank, cause);
             case AwaitOthers _ -> meeting.leaveAndAwaitAll(rank);
-            case Suffer _, Lapse _, Restore _, Done _ -> throw new IllegalStateException(this + " is for ranks that are processes");
+            case Suffer _, Lapse _, Restore _, Done _ ->
+                throw new IllegalStateException(this + " is for ranks that are processes");
         }
         return null;
     }

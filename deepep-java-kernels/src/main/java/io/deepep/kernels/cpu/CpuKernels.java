@@ -1,5 +1,6 @@
 package io.deepep.kernels.cpu;
 
+import io.deepep.kernels.CallCounters;
 import io.deepep.kernels.Cause;
 import io.deepep.kernels.Fault;
 import io.deepep.kernels.Field;
@@ -58,7 +59,7 @@ final class CpuKernels implements Kernels {
     }
 
     @Override
-    public void open(Queue queue, Header header, long routeState, long room) {
+    public void open(Queue queue, Header header, long routeState, long room, CallCounters.Meter meter) {
         if (routeState != 0) {
             header.set(Field.ROUTE, Memory.getLong(routeState + RouteMemory.ID));
             long rows = Memory.getLong(routeState + RouteMemory.ROWS);
@@ -69,6 +70,10 @@ final class CpuKernels implements Kernels {
             }
         }
         skipping = !exchange.begin(header) || exchange.open(header) != Outcome.GO;
+        for (int source = 0; !skipping && meter.rowsBySource() != 0 && source < windows.ranks(); source++) {
+            long rows = Memory.getInt(meter.rowsBySource() + (long) source * Integer.BYTES);
+            exchange.counters.add(meter.counter(), source, rows * meter.rowBytes());
+        }
     }
 
     @Override

@@ -1,5 +1,6 @@
 package io.deepep.kernels.cpu;
 
+import io.deepep.kernels.CallCounters;
 import io.deepep.kernels.Cause;
 import io.deepep.kernels.Entry;
 import io.deepep.kernels.Fault;
@@ -42,17 +43,15 @@ final class CpuRouter {
     }
 
     private void writeEntries(RouteMemory route, int token) {
-        int row = 0;
+        int tokenNumber = 0;
         for (int index = 0; index < layout.topK(); index++) {
             long entry = slots.entry(index);
             if (!Entry.isEmpty(entry)) {
                 int slotNumber = counts[expertBin(entry)]++;
-                if (route.isByExpert()) {
-                    row = slotNumber;
-                } else if (Entry.isLeader(entry)) {
-                    row = counts[tokenBin(entry)]++;
+                if (Entry.isLeader(entry)) {
+                    tokenNumber = counts[tokenBin(entry)]++;
                 }
-                entry += row;
+                entry += route.isByExpert() ? slotNumber : tokenNumber;
             }
             Memory.putLong(route.entryOf(token, index), entry);
         }
@@ -111,6 +110,7 @@ final class CpuRouter {
     /** Lays out this rank's rows, answers the sources, and returns what does not fit. */
     private Fault layOut(RouteMemory route, long capacity) {
         int experts = placement.localExperts(windows.rank());
+        noteSources(route, experts);
         Fault fault = Fault.NONE;
         rows = 0;
         for (int expert = 0; expert < experts; expert++) {
@@ -129,6 +129,19 @@ final class CpuRouter {
         return fault.cause() == Cause.NONE && rows > capacity ? new Fault(Cause.TOO_MANY_ROWS, rows, capacity) : fault;
     }
 
+    private void noteSources(RouteMemory route, int experts) {
+        for (int source = 0; source < windows.ranks(); source++) {
+            int tokens = Memory.getInt(windows.countFrom(source, experts));
+            int slots = 0;
+            for (int expert = 0; expert < experts; expert++) {
+                slots += Memory.getInt(windows.countFrom(source, expert));
+            }
+            long offset = (long) source * Integer.BYTES;
+            Memory.putInt(route.tokensBySource() + offset, tokens);
+            Memory.putInt(route.rowsBySource(windows.ranks()) + offset, route.isByExpert() ? slots : tokens);
+        }
+    }
+
     /** Tells each source where its rows of one bin start, and returns the bin's total. */
     private long sendBases(int localBin, long firstRow) {
         long total = 0;
@@ -142,6 +155,9 @@ final class CpuRouter {
     void place(RouteMemory route) {
         if (Memory.getLong(route.address() + RouteMemory.VALID) == 0) {
             return;
+        }
+        for (int expert = 0; expert < placement.localExperts(windows.rank()); expert++) {
+            exchange.counters.add(CallCounters.Counter.SLOTS, expert, Memory.getInt(route.countOf(expert)));
         }
         for (long at = route.entryOf(0, 0); at < route.entryOf(route.tokens(), 0); at += Long.BYTES) {
             long entry = Memory.getLong(at);

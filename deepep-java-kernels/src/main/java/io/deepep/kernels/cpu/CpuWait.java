@@ -1,6 +1,7 @@
 package io.deepep.kernels.cpu;
 
 import io.deepep.kernels.Backoff;
+import io.deepep.kernels.CallCounters;
 import io.deepep.kernels.Cause;
 import io.deepep.kernels.Failure;
 import io.deepep.kernels.Fault;
@@ -18,6 +19,7 @@ abstract class CpuWait {
 
     final Windows windows;
     final Breaker breaker;
+    final CallCounters counters;
     private final Mailbox mailbox;
     private final Backoff backoff;
     private final RollCall rollCall;
@@ -33,6 +35,7 @@ abstract class CpuWait {
         this.breaker = breaker;
         this.lane = lane;
         mailbox = breaker.mailbox();
+        counters = mailbox.counters(windows.layout());
         backoff = windows.backoff();
         rollCall = new RollCall(windows);
     }
@@ -44,8 +47,18 @@ abstract class CpuWait {
         return mailbox.isGone(peer);
     }
 
-    /** Called after each pause of a wait. */
-    void onPause(long nanos) {}
+    /** Adds to the time for which a peer has been missing. */
+    void countWait(int peer, long nanos) {
+        counters.add(CallCounters.Counter.WAIT_NS, peer, nanos);
+    }
+
+    private void countWaits(int firstMissing, long nanos) {
+        for (int peer = firstMissing; peer < windows.ranks(); peer++) {
+            if (peer == firstMissing || !hasArrived(peer)) {
+                countWait(peer, nanos);
+            }
+        }
+    }
 
     /** Whether the group is broken, or the host has just aborted it. */
     final boolean mustStop() {
@@ -62,7 +75,7 @@ abstract class CpuWait {
         for (int peer = 0; peer < windows.ranks(); peer++) {
             while (!hasArrived(peer)) {
                 long waited = System.nanoTime() - start;
-                onPause(waited - before);
+                countWaits(peer, waited - before);
                 before = waited;
                 if (waited >= nextLook) {
                     if (givesUp(waited)) {

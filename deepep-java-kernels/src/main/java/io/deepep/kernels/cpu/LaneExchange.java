@@ -100,12 +100,8 @@ final class LaneExchange extends CpuWait {
     }
 
     @Override
-    void onPause(long nanos) {
-        for (int peer = 0; peer < windows.ranks(); peer++) {
-            if (!hasArrived(peer)) {
-                count(lane.report().waitFor(direction, peer), nanos);
-            }
-        }
+    void countWait(int peer, long nanos) {
+        count(lane.report().waitFor(direction, peer), nanos);
     }
 
     /** Adds to one of the report's counters, which other threads may be reading. */

@@ -86,11 +86,13 @@ final class LanePack implements Workers.Task {
         arrivalsHere = 0;
         for (int source = 0; source < windows.ranks(); source++) {
             int tokens = Memory.getInt(inbox.message(0, source) + LaneInbox.TOKENS);
+            int before = arrivalsHere;
             for (int token = 0; token < tokens; token++) {
                 Memory.putInt(buffers.returns().at(arrivals, SOURCE), source);
                 Memory.putInt(buffers.returns().at(arrivals, TOKEN), token);
                 countSlots(placeOf(arrivals++));
             }
+            LaneExchange.count(lane.report().tokensFrom(source), arrivalsHere - before);
         }
     }
 

@@ -1,5 +1,6 @@
 package io.deepep.kernels.cuda;
 
+import io.deepep.kernels.CallCounters;
 import io.deepep.kernels.Header;
 import io.deepep.kernels.Kernels;
 import io.deepep.kernels.LaneKernels;
@@ -101,8 +102,9 @@ final class CudaKernels implements Kernels {
     }
 
     @Override
-    public void open(Queue queue, Header header, long routeState, long room) {
+    public void open(Queue queue, Header header, long routeState, long room, CallCounters.Meter meter) {
         arguments.start().add(header).add(routeState).add(room);
+        arguments.add(meter.rowsBySource()).add(meter.counter().ordinal()).add(meter.rowBytes());
         launch(openCall, 1, WAIT_THREADS, queue);
     }
 

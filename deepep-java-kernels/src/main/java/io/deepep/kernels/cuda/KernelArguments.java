@@ -51,7 +51,7 @@ final class KernelArguments {
                 .add(placement.binRanks())
                 .add(placement.firstChoices())
                 .add(placement.choices());
-        add(window + layout.chunkCounts());
+        add(window + layout.chunkCounts()).add(window + layout.totals());
         staging.ifPresent(present -> addFarGroup(present, layout, rank, window));
         fixedWords = count;
     }

@@ -2,6 +2,7 @@ package io.deepep.kernels.cuda;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.deepep.kernels.CallCounters;
 import io.deepep.kernels.Cause;
 import io.deepep.kernels.Entry;
 import io.deepep.kernels.Failure;
@@ -57,6 +58,7 @@ class PtxLayoutTest {
                 Map.entry("lanephasecount", LanePhase.values().length),
                 Map.entry("maxranks", WindowLayout.MAX_RANKS),
                 Map.entry("maxtopk", Entry.MAX_TOP_K),
+                Map.entry("maxreplicas", WindowLayout.MAX_REPLICAS),
                 Map.entry("maxbins", WindowLayout.MAX_REPLICAS + WindowLayout.MAX_RANKS),
                 Map.entry("datathreads", CudaKernels.DATA_THREADS),
                 Map.entry("waitthreads", CudaKernels.WAIT_THREADS),
@@ -74,6 +76,7 @@ class PtxLayoutTest {
         Stream.<Enum<?>[]>of(
                         Field.values(),
                         Part.values(),
+                        CallCounters.Counter.values(),
                         Parcels.Leg.values(),
                         Phase.values(),
                         LanePhase.values(),

@@ -55,6 +55,11 @@ final class ConnectingTest {
         }
 
         @Override
+        public void giveUp(TransportException cause) {
+            real.giveUp(cause);
+        }
+
+        @Override
         public void close() {
             real.close();
         }

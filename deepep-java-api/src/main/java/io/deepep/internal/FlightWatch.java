@@ -1,0 +1,45 @@
+package io.deepep.internal;
+
+import io.deepep.GroupStatistics;
+import java.util.function.Consumer;
+import jdk.jfr.FlightRecorder;
+import jdk.jfr.FlightRecorderListener;
+
+/** Gives the flight recorder one group's statistics, from whenever a recorder appears. */
+final class FlightWatch implements FlightRecorderListener {
+    private final Runnable recordPeers;
+    private final Runnable recordExperts;
+    private boolean hooked;
+    private boolean stopped;
+
+    FlightWatch(int rank, Members members, Consumer<Consumer<GroupStatistics>> source) {
+        recordPeers = () -> source.accept(statistics -> FlightEvents.peers(rank, members, statistics));
+        recordExperts = () -> source.accept(statistics -> FlightEvents.experts(rank, statistics));
+    }
+
+    /** Returns what stops it. */
+    Runnable start() {
+        FlightRecorder.addListener(this);
+        return this::stop;
+    }
+
+    @Override
+    public synchronized void recorderInitialized(FlightRecorder recorder) {
+        if (!stopped && !hooked) {
+            hooked = true;
+            FlightRecorder.addPeriodicEvent(FlightEvents.PeerTotals.class, recordPeers);
+            FlightRecorder.addPeriodicEvent(FlightEvents.ExpertLoad.class, recordExperts);
+        }
+    }
+
+    private void stop() {
+        FlightRecorder.removeListener(this);
+        synchronized (this) {
+            stopped = true;
+            if (hooked) {
+                FlightRecorder.removePeriodicEvent(recordPeers);
+                FlightRecorder.removePeriodicEvent(recordExperts);
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+package io.deepep.internal;
+
+import io.deepep.ExpertGroup;
+import io.deepep.GroupStatistics;
+import io.deepep.MoeException;
+import java.lang.System.Logger;
+import java.lang.System.Logger.Level;
+import java.time.Duration;
+import java.util.function.Consumer;
+
+/** Tells the log and the flight recorder what happens to a rank. Both are silent unless they are asked. */
+final class Journal {
+    private static final Logger LOG = System.getLogger("io.deepep");
+
+    /** A runtime that was linked for one program may lack the module. */
+    private static final boolean HAS_RECORDER =
+            ModuleLayer.boot().findModule("jdk.jfr").isPresent();
+
+    private Journal() {}
+
+    /** @param how the method of {@link ExpertGroup} that formed it */
+    static void formed(ExpertGroup group, String how, Duration took) {
+        int rank = group.rank();
+        LOG.log(
+                Level.DEBUG,
+                () -> "Rank %d: %s took %d ms. The members are %s, and this one runs %s kernels on %s."
+                        .formatted(
+                                rank,
+                                how,
+                                took.toMillis(),
+                                group.members(),
+                                group.deviceOf(rank).kernels(),
+                                group.deviceOf(rank).name()));
+        if (LOG.isLoggable(Level.TRACE)) {
+            group.members()
+                    .forEach(peer -> LOG.log(
+                            Level.TRACE,
+                            "Rank %d to rank %d: %s."
+                                    .formatted(rank, peer, group.pathTo(peer).reason())));
+        }
+        if (HAS_RECORDER) {
+            FlightEvents.formed(group, how, took);
+        }
+    }
+
+    static MoeException failed(int rank, MoeException failure) {
+        LOG.log(Level.DEBUG, () -> "Rank %d: %s: %s".formatted(rank, failure.kind(), failure.getMessage()));
+        if (HAS_RECORDER) {
+            FlightEvents.failed(rank, failure);
+        }
+        return failure;
+    }
+
+    static void closed(int rank) {
+        LOG.log(Level.DEBUG, () -> "Rank %d has closed its group.".formatted(rank));
+    }
+
+    /**
+     * Records statistics for as long as the result has not been run.
+     *
+     * @param source hands its argument a snapshot, unless the group is closed
+     */
+    static Runnable watch(int rank, Members members, Consumer<Consumer<GroupStatistics>> source) {
+        return HAS_RECORDER ? new FlightWatch(rank, members, source).start() : () -> {};
+    }
+}

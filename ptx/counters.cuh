@@ -1,0 +1,39 @@
+// Normal mode's statistics. See CallCounters.
+#pragma once
+
+#include "memory.cuh"
+
+// What a call adds for each source: its rows in the route, times their size. A barrier has no rows.
+struct Meter {
+    const int* rowsBySource;
+    SMALL counter;
+    i64 rowBytes;
+};
+
+// A counter has one writer at a time. The host's copy is only written, since reading it would cross PCIe.
+__device__ inline void addToCounter(const Group& group, int counter, int index, i64 amount) {
+    int word = counter * group.ranks + index;
+    if (amount != 0) storeFresh(group.mailbox->counters[word], group.totals[word] += amount);
+}
+
+// The block's last threads take the sources, since its first ones are busy with flags.
+template <typename Visit>
+__device__ inline void forEachSource(const Group& group, Visit visit) {
+#pragma unroll 1
+    for (int source = kWaitThreads - 1 - threadIdx.x; source < group.ranks; source += kWaitThreads) visit(source);
+}
+
+__device__ inline void prefetchMeter(const Group& group, const Meter& meter) {
+    if (meter.rowsBySource == nullptr) return;
+    forEachSource(group, [&](int source) {
+        prefetch(meter.rowsBySource + source);
+        prefetch(group.totals + meter.counter * group.ranks + source);
+    });
+}
+
+__device__ inline void countBytes(const Group& group, const Meter& meter) {
+    if (meter.rowsBySource == nullptr) return;
+    forEachSource(group, [&](int source) {
+        addToCounter(group, meter.counter, source, meter.rowsBySource[source] * meter.rowBytes);
+    });
+}
