@@ -15,7 +15,7 @@ import jcuda.driver.JCudaDriver;
 /** Finds out once whether CUDA can be used, and keeps the reason. JCuda is touched only where there is a driver. */
 public final class CudaProbe {
     /** The bundled PTX is version 8.4. */
-    private static final int OLDEST_CUDA = 12040;
+    public static final int OLDEST_CUDA = 12040;
 
     private static final Optional<String> WHY_NOT = probe();
 
@@ -26,10 +26,17 @@ public final class CudaProbe {
     }
 
     @SuppressWarnings("restricted")
-    private static Optional<String> probe() {
+    static boolean hasDriver() {
         try {
             SymbolLookup.libraryLookup(Driver.LIBRARY, Arena.global());
+            return true;
         } catch (IllegalArgumentException e) {
+            return false;
+        }
+    }
+
+    private static Optional<String> probe() {
+        if (!hasDriver()) {
             return Optional.of("no NVIDIA driver is installed (" + Driver.LIBRARY + " cannot be loaded)");
         }
         try {

@@ -16,11 +16,21 @@ import java.util.Collections;
 import java.util.Optional;
 
 /**
- * The driver functions that take raw streams, contexts or addresses, which JCuda cannot wrap. All their arguments are
- * integers or pointers. On 64-bit platforms such a function ignores surplus arguments, so one handle serves them all.
+ * The driver functions that take raw streams, contexts or addresses, which JCuda cannot wrap, and those that must answer
+ * where JCuda does not load. All their arguments are integers or pointers. On 64-bit platforms such a function ignores
+ * surplus arguments, so one handle serves them all.
  */
 @SuppressWarnings({"restricted", "ImmutableEnumChecker"})
 enum Driver {
+    INIT("cuInit"),
+    VERSION("cuDriverGetVersion"),
+    DEVICE_COUNT("cuDeviceGetCount"),
+    DEVICE("cuDeviceGet"),
+    DEVICE_NAME("cuDeviceGetName"),
+    DEVICE_UUID("cuDeviceGetUuid"),
+    DEVICE_ATTRIBUTE("cuDeviceGetAttribute"),
+    DEVICE_PCI_ADDRESS("cuDeviceGetPCIBusId"),
+    DEVICE_CAN_ACCESS_PEER("cuDeviceCanAccessPeer"),
     CONTEXT_PUSH("cuCtxPushCurrent_v2"),
     CONTEXT_POP("cuCtxPopCurrent_v2"),
     CONTEXT_DEVICE("cuCtxGetDevice"),
