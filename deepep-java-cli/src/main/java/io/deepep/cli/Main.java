@@ -4,6 +4,7 @@ import io.deepep.Network.Transport;
 import io.deepep.cli.bench.BenchCommand;
 import io.deepep.cli.bench.Schedule;
 import io.deepep.cli.demo.DemoCommand;
+import io.deepep.cli.doctor.DoctorCommand;
 import io.deepep.cli.launch.LaunchCommand;
 import io.deepep.cli.layer.LayerOptions.DeviceKind;
 import io.deepep.cli.layer.Mode;
@@ -27,7 +28,13 @@ import picocli.CommandLine.TypeConversionException;
 @Command(
         name = "deepep",
         description = "Dispatch and combine for mixture-of-experts models.",
-        subcommands = {DemoCommand.class, ReplayCommand.class, BenchCommand.class, LaunchCommand.class},
+        subcommands = {
+            DemoCommand.class,
+            ReplayCommand.class,
+            BenchCommand.class,
+            LaunchCommand.class,
+            DoctorCommand.class
+        },
         mixinStandardHelpOptions = true,
         versionProvider = Main.Version.class,
         sortOptions = false,
