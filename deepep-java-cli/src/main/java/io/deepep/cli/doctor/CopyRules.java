@@ -81,7 +81,8 @@ record CopyRules(Facts facts, List<Pair> pairs) {
     }
 
     private static Finding unmapped(Copy copy) {
-        String summary = "%s cannot map each other's windows as threads can, and use %s";
-        return problemOf(copy.trial()).as(WARNING, summary.formatted(copy.trial(), String.join(" and ", copy.paths())));
+        String summary = "%s cannot map each other's windows as threads can, and use %s"
+                .formatted(copy.trial(), String.join(" and ", copy.paths()));
+        return problemOf(copy.trial()).as(WARNING, summary);
     }
 }

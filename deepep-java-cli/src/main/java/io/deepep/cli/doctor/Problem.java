@@ -72,7 +72,7 @@ enum Problem {
             "A firewall or a sandbox blocks connections on loopback, or a limit on files or memory is reached.",
             "Allow TCP between the ranks on all ports, and check ulimit -n."),
     NO_UCX(
-            "UCX is not installed, or UCX_TLS or UCX_NET_DEVICES leave it no way between two local processes.",
+            "UCX is not installed; or UCX_TLS, UCX_NET_DEVICES or a full /dev/shm leave it no way between local processes.",
             "Only InfiniBand and RoCE need it: apt install libucx0, or conda-forge's ucx, and set DEEPEP_TRANSPORT=ucx."),
     CONTAINER_IPC(
             "It was started without --ipc=host. That does not matter to ranks within it, as windows pass over Unix"
