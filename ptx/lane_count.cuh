@@ -11,7 +11,6 @@ struct Tallies {
     int* next;   // What comes before this block's arrivals; once laid out, the bin's next row.
     int* rest;   // What does not; once laid out, the row after the bin's last.
     int* tokens; // Of each source, and then the most of any.
-    int* here;   // In the block that publishes, each source's tokens with a slot here.
     int experts, ranks;
 
     __device__ explicit Tallies(const Group& group) : experts(group.maxLocalExperts), ranks(group.ranks) {
@@ -19,9 +18,8 @@ struct Tallies {
         next = words;
         rest = next + experts + 1;
         tokens = rest + experts + 1;
-        here = tokens + ranks + 1;
 #pragma unroll 1
-        for (int i = threadIdx.x; words + i < here + ranks; i += kWaitThreads) words[i] = 0;
+        for (int i = threadIdx.x; words + i <= tokens + ranks; i += kWaitThreads) words[i] = 0;
     }
 };
 
@@ -72,6 +70,11 @@ __device__ inline bool countIds(uint4 ids, int* counts) {
     return ~(ids.x & ids.y & ids.z & ids.w) != 0;
 }
 
+// In global memory, since with the most ranks and experts the tallies fill the shared memory that any GPU has.
+__device__ inline void countToken(const Group& group, const Lane& lane, int source) {
+    atomicAdd(reinterpret_cast<u64*>(lane.totals + tokensCounter(group, source)), 1);
+}
+
 // The places whose ids a thread loads before it waits for any.
 constexpr int kPlacesAtOnce = 2;
 
@@ -103,7 +106,7 @@ __device__ inline void countSlots(const Group& group, const Lane& lane, const Ta
 #pragma unroll
         for (int i = 0; i < kPlacesAtOnce; i++) {
             if (isHere[i] && !lane.isByExpert()) atomicAdd(&countsOf(i)[tallies.experts], 1);
-            if (isHere[i] && publishes()) atomicAdd(&tallies.here[(first + i * kWaitThreads) >> tokenBits], 1);
+            if (isHere[i] && publishes()) countToken(group, lane, (first + i * kWaitThreads) >> tokenBits);
         }
     }
 }
@@ -146,10 +149,11 @@ __device__ inline void publishNothing(const Group& group, const Lane& lane) {
 }
 
 // One warp of the block that publishes.
-__device__ inline void countTokens(const Group& group, const Lane& lane, const Tallies& tallies) {
+__device__ inline void reportTokens(const Group& group, const Lane& lane) {
 #pragma unroll 1
-    for (int source = threadInWarp(); source < tallies.ranks; source += kWarpSize) {
-        addToCounter(lane, tokensCounter(group, source), tallies.here[source]);
+    for (int source = threadInWarp(); source < group.ranks; source += kWarpSize) {
+        int counter = tokensCounter(group, source);
+        storeFresh(lane.report->counters[counter], loadFresh(lane.totals[counter]));
     }
 }
 

@@ -212,7 +212,7 @@ __device__ inline int packArrivals(const Group& group, const Lane& lane, const T
     countSlots(group, lane, tallies, lane.placeOf(own.firstSource, range.first));
     __syncthreads();
     if (warpInBlock() == kLaneWarps - 1) fits = layOutLane(group, lane, tallies);
-    if (warpInBlock() == kLaneWarps - 2 && publishes()) countTokens(group, lane, tallies);
+    if (warpInBlock() == kLaneWarps - 2 && publishes()) reportTokens(group, lane);
 
     int listed = 0;
 #pragma unroll 1

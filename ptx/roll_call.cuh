@@ -9,7 +9,7 @@ constexpr i64 kRollCallAfterNs = 1000000;
 
 // One wait's part. Thread 0 alone uses it. Times count from the wait's start, and are 0 until they are set.
 struct RollCall {
-    i64 number, calledAtNs, pulse, pulseAtNs;
+    i64 number, sent, calledAtNs, pulse, pulseAtNs;
 
     // Only a running courier ships this rank's messages, and a kernel outlives its process's being stopped.
     __device__ bool courierHasRun(const Group& group, i64 waitedNs) {
@@ -22,14 +22,18 @@ struct RollCall {
         return number != 0;
     }
 
-    // The number to send to every rank, or 0.
+    // The number to send to every rank, or 0. Each wait sends its own, since it may have overwritten another's later
+    // one.
     __device__ i64 reply(const Group& group, i64 latest, i64 waitedNs) {
         bool maySpeak = courierHasRun(group, waitedNs);
-        if (number == 0) number = latest + 1;
+        if (number == 0) {
+            number = latest + 1;
+            sent = loadFresh(group.inboxFrom(group.rank).rollCall);
+        }
         if (!maySpeak) return 0;
         if (calledAtNs == 0 && waitedNs >= loadFresh(group.mailbox->timeoutNs) / 2) calledAtNs = waitedNs;
         if (calledAtNs != 0) latest = max(latest, number);
-        return latest > loadFresh(group.inboxFrom(group.rank).rollCall) ? latest : 0;
+        return latest > sent ? sent = latest : 0;
     }
 
     __device__ bool isOver(i64 waitedNs, i64 timeoutNs) const {

@@ -11,6 +11,7 @@ import io.deepep.kernels.Memory;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Optional;
 import java.util.function.IntToLongFunction;
 import java.util.stream.IntStream;
 
@@ -23,6 +24,7 @@ final class Bookkeeper {
     private final int rank;
     private final CallCounters calls;
     private Placement placement;
+    private boolean closed;
 
     /** What the counters that are still in use do not show, or show for the wrong experts. */
     private Tally carried;
@@ -52,9 +54,18 @@ final class Bookkeeper {
         carried = carried.plus(before).minus(current());
     }
 
-    synchronized GroupStatistics snapshot() {
+    /** Before the counters are freed. Readers are not users of the group, which would cut short its closing. */
+    synchronized void close() {
+        closed = true;
+    }
+
+    /** Empty once closed. */
+    synchronized Optional<GroupStatistics> snapshot() {
+        if (closed) {
+            return Optional.empty();
+        }
         Duration span = Duration.ofNanos(System.nanoTime() - startNs);
-        return new Snapshot(identity, members, rank, span, carried.plus(current()));
+        return Optional.of(new Snapshot(identity, members, rank, span, carried.plus(current())));
     }
 
     private Tally current() {

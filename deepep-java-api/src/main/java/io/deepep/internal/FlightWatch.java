@@ -1,7 +1,5 @@
 package io.deepep.internal;
 
-import io.deepep.GroupStatistics;
-import java.util.function.Consumer;
 import jdk.jfr.FlightRecorder;
 import jdk.jfr.FlightRecorderListener;
 
@@ -12,9 +10,9 @@ final class FlightWatch implements FlightRecorderListener {
     private boolean hooked;
     private boolean stopped;
 
-    FlightWatch(int rank, Members members, Consumer<Consumer<GroupStatistics>> source) {
-        recordPeers = () -> source.accept(statistics -> FlightEvents.peers(rank, members, statistics));
-        recordExperts = () -> source.accept(statistics -> FlightEvents.experts(rank, statistics));
+    FlightWatch(int rank, Members members, Bookkeeper books) {
+        recordPeers = () -> books.snapshot().ifPresent(statistics -> FlightEvents.peers(rank, members, statistics));
+        recordExperts = () -> books.snapshot().ifPresent(statistics -> FlightEvents.experts(rank, statistics));
     }
 
     /** Returns what stops it. */

@@ -62,9 +62,8 @@ final class Group implements ExpertGroup {
         normalMode = new NormalMode(node, heap, order);
         books = new Bookkeeper(node);
         lanes = new Lanes(node, heap, normalMode, order, streams, health, books);
-        node.cleanUps()
-                .push(Journal.watch(
-                        node.publicRank(), members, reader -> lifetime.ifOpen(() -> reader.accept(books.snapshot()))));
+        node.cleanUps().push(books::close);
+        node.cleanUps().push(Journal.watch(node.publicRank(), members, books));
     }
 
     @Override
@@ -318,7 +317,7 @@ final class Group implements ExpertGroup {
 
     @Override
     public GroupStatistics statistics() {
-        return lifetime.get(books::snapshot);
+        return books.snapshot().orElseThrow(() -> new IllegalStateException("the group is closed"));
     }
 
     @Override

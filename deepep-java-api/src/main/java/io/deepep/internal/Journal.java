@@ -1,12 +1,10 @@
 package io.deepep.internal;
 
 import io.deepep.ExpertGroup;
-import io.deepep.GroupStatistics;
 import io.deepep.MoeException;
 import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.time.Duration;
-import java.util.function.Consumer;
 
 /** Tells the log and the flight recorder what happens to a rank. Both are silent unless they are asked. */
 final class Journal {
@@ -55,12 +53,8 @@ final class Journal {
         LOG.log(Level.DEBUG, () -> "Rank %d has closed its group.".formatted(rank));
     }
 
-    /**
-     * Records statistics for as long as the result has not been run.
-     *
-     * @param source hands its argument a snapshot, unless the group is closed
-     */
-    static Runnable watch(int rank, Members members, Consumer<Consumer<GroupStatistics>> source) {
-        return HAS_RECORDER ? new FlightWatch(rank, members, source).start() : () -> {};
+    /** Records statistics for as long as the result has not been run. */
+    static Runnable watch(int rank, Members members, Bookkeeper books) {
+        return HAS_RECORDER ? new FlightWatch(rank, members, books).start() : () -> {};
     }
 }

@@ -55,12 +55,17 @@ class FaultTest {
         }
     }
 
+    /** Rank 0 comes back on another host than the leader's, and rank 1 on the leader's, so both meet in odd places. */
     @BackendTest("cpu-processes-tcp")
     @Tag(NODES)
-    void ofTwoEqualSidesOnlyTheOneWithTheLowestRankCarriesOn(Backend backend) throws Exception {
+    void afterReplacementsOnlyTheHalfWithTheLowestRankOutlivesACut(Backend backend) throws Exception {
         try (var network = new Namespaces();
                 Hosts hosts = hosts(network, 2, rank -> rank / 2)) {
-            backend.job(4).experts(8).nodes(0, 0, 1, 1).on(hosts).run(FaultTest::splitInTwo);
+            backend.job(4)
+                    .experts(8)
+                    .nodes(0, 0, 1, 1)
+                    .on(hosts)
+                    .run(rank -> splitInTwo(ReplacementTest.replace(rank, List.of(0, 1))));
         }
     }
 

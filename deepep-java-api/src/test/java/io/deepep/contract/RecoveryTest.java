@@ -183,6 +183,22 @@ class RecoveryTest {
         });
     }
 
+    /** Rank 1 is stopped while it is ready, so the others wait for it to join. */
+    @BackendTest(value = "cpu-processes", nodes = ONE)
+    void closingWakesARecoveryThatWaitsForItsNewGroup(Backend backend) {
+        backend.job(3).adjust((_, config) -> config.timeout(Duration.ofDays(1))).run(rank -> {
+            if (rank.index() == 1) {
+                rank.seat().suffer(Fate.STOPPED, Duration.ofMillis(600));
+            }
+            var closing = CompletableFuture.runAsync(
+                    rank.group()::close, CompletableFuture.delayedExecutor(2, TimeUnit.SECONDS));
+            rank.lagIf(2, 900);
+            Failure.of(() -> rank.recover(Duration.ofDays(1))).is(Kind.ABORTED);
+            assertThat(Thread.interrupted()).isFalse();
+            closing.join();
+        });
+    }
+
     @BackendTest(value = ONE_BUILD_PROCESSES, nodes = ONE)
     void theLeaderMayDieWhileTheOthersWaitForALateRank(Backend backend) {
         backend.job(3).run(rank -> {

@@ -88,7 +88,7 @@ class ReplacementTest {
     }
 
     /** Those ranks close and come back, while the others recover and admit them. */
-    private static Rank replace(Rank first, List<Integer> lost) throws InterruptedException {
+    static Rank replace(Rank first, List<Integer> lost) throws InterruptedException {
         Rank[] survivor = new Rank[1];
         RecoveryTest.afterLosing(first, lost, next -> survivor[0] = next);
         Rank rank = survivor[0] == null ? first.seat().rejoin() : survivor[0];

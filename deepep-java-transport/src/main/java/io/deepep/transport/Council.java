@@ -38,6 +38,8 @@ public final class Council implements AutoCloseable {
     private final Lobby lobby;
     private final Set<String> doorsCalled = new HashSet<>();
     private @Nullable Door door;
+    private @Nullable Thread meeting;
+    private @Nullable Membership forming;
     private InetAddress address = InetAddress.getLoopbackAddress();
     private Roll roll = Roll.of(List.of());
     private boolean closed;
@@ -71,7 +73,7 @@ public final class Council implements AutoCloseable {
     public Agreement agree(Terms terms) {
         lobby.close();
         rememberDoors();
-        return adopt(new Muster(rank, roll, door(), board, terms, () -> site.reserveVenue(address)).run());
+        return adopt(new Muster(rank, roll, door(), board, terms, reserveVenue()).run());
     }
 
     /**
@@ -96,8 +98,9 @@ public final class Council implements AutoCloseable {
 
     /** Empty if that member has gone. */
     private Optional<Proposal> applyAt(String member, Deadline deadline) {
+        String venue = reserveVenue();
         while (door().signOf(member) == Door.Sign.NONE) {
-            door().send(member, new Application(rank, door().address()).encode());
+            door().send(member, new Application(rank, door().address(), venue).encode());
             board.pause();
             Optional<Proposal> admission = board.proposals().stream().findAny();
             if (admission.isPresent()) {
@@ -110,6 +113,17 @@ public final class Council implements AutoCloseable {
         return Optional.empty();
     }
 
+    private synchronized String reserveVenue() {
+        requireOpen();
+        return site.reserveVenue(address);
+    }
+
+    private void requireOpen() {
+        if (closed) {
+            throw Failures.setup("This rank has closed its group", null);
+        }
+    }
+
     private Agreement adopt(Proposal proposal) {
         roll = proposal.roll();
         rememberDoors();
@@ -120,14 +134,46 @@ public final class Council implements AutoCloseable {
         roll.holders().forEach(holder -> doorsCalled.add(holder.door()));
     }
 
-    /** The members are numbered from 0 there, in their order. */
+    /** The members are numbered from 0 there, in their order. Until {@link #formed}, closing ends the membership too. */
     public Membership meet(Agreement agreement, Duration timeout) {
         List<Integer> members = agreement.members();
-        return site.meetAt(agreement.venue(), members.indexOf(rank), members.size(), timeout);
+        startMeeting();
+        Membership met = null;
+        try {
+            met = site.meetAt(agreement.venue(), members.indexOf(rank), members.size(), timeout);
+            return met;
+        } finally {
+            endMeeting(met);
+        }
+    }
+
+    private synchronized void startMeeting() {
+        requireOpen();
+        meeting = Thread.currentThread();
+    }
+
+    private synchronized void endMeeting(@Nullable Membership met) {
+        meeting = null;
+        forming = met;
+        site.releaseVenue();
+        if (closed) {
+            var _ = Thread.interrupted(); // It came from close.
+            endForming();
+        }
+    }
+
+    private void endForming() {
+        if (meeting != null) {
+            meeting.interrupt();
+        }
+        if (forming != null) {
+            forming.close();
+        }
     }
 
     /** Notes that the group last agreed on has formed. */
     public synchronized void formed() {
+        forming = null;
         roll = roll.formed();
         doorsCalled.forEach(door()::hangUp);
         doorsCalled.clear();
@@ -157,6 +203,8 @@ public final class Council implements AutoCloseable {
     public synchronized void close() {
         closed = true;
         board.close();
+        endForming();
+        site.releaseVenue();
         lobby.close();
         if (door != null) {
             door.close();

@@ -55,7 +55,7 @@ final class Lobby {
                 byte[] said = two.allGather(new byte[0], TO_TALK).get(isAtRoot ? 1 : 0);
                 if (said.length > 0) {
                     String[] parts = new String(said, UTF_8).split("\n", 2);
-                    return new Welcome(parts[0], parts[1], two.address());
+                    return new Welcome(parts[0], parts[1], site.addressOfNewcomer(two.address(), parts[0]));
                 }
             } catch (TransportException e) {
                 if (e.reason() == TransportException.Reason.SETUP) {

@@ -10,9 +10,10 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
+import java.util.NavigableMap;
 import java.util.Optional;
+import java.util.TreeMap;
 import java.util.function.IntPredicate;
-import java.util.function.Supplier;
 
 /** One rank's part in one attempt to agree on the next group. Its rules are in docs/recovery.md. */
 final class Muster {
@@ -27,19 +28,19 @@ final class Muster {
     private final Door door;
     private final Noticeboard board;
     private final Council.Terms terms;
-    private final Supplier<String> venues;
+    private final String venue;
     private final Deadline patience;
     private final Deadline settling;
     private final Deadline end;
     private Roll roll;
 
-    Muster(int rank, Roll roll, Door door, Noticeboard board, Council.Terms terms, Supplier<String> venues) {
+    Muster(int rank, Roll roll, Door door, Noticeboard board, Council.Terms terms, String venue) {
         this.rank = rank;
         this.roll = roll;
         this.door = door;
         this.board = board;
         this.terms = terms;
-        this.venues = venues;
+        this.venue = venue;
         Duration settled = board.tick().multipliedBy(TICKS_TO_SETTLE);
         patience = new Deadline(terms.patience());
         settling = new Deadline(settled);
@@ -51,7 +52,7 @@ final class Muster {
         board.forgetWhoWasReady();
         Optional<Proposal> proposal = accept();
         while (proposal.isEmpty()) {
-            Ready mine = new Ready(rank, door.address(), roll.number(), isOver(patience));
+            Ready mine = new Ready(rank, door.address(), venue, roll.number(), isOver(patience));
             announce(mine);
             board.pause();
             noteDeaths(terms.hasLeft());
@@ -121,23 +122,27 @@ final class Muster {
         }
         boolean isTime = present.equals(roll.members())
                 || (isOver(settling) && notes.stream().anyMatch(Ready::outOfPatience));
-        return mayGoOn && isTime && leaderOf(notes) == rank ? Optional.of(propose(present)) : Optional.empty();
+        return mayGoOn && isTime && leaderOf(notes) == rank ? Optional.of(propose(notes)) : Optional.empty();
     }
 
     private static int leaderOf(List<Ready> notes) {
         return notes.stream().min(BEST_LEADER_FIRST).orElseThrow().rank();
     }
 
-    private Proposal propose(List<Integer> present) {
+    private Proposal propose(List<Ready> notes) {
+        NavigableMap<Integer, String> venues = new TreeMap<>();
+        notes.forEach(note -> venues.put(note.rank(), note.venue()));
+        List<Integer> present = List.copyOf(venues.keySet());
         Roll next = roll.next(present);
         List<Integer> newcomers = new ArrayList<>();
         for (Application applicant : terms.admits() ? board.applications() : List.<Application>of()) {
             if (!next.holder(applicant.rank()).isMember()) {
                 next = next.withNewcomer(applicant.rank(), applicant.door());
                 newcomers.add(applicant.rank());
+                venues.put(applicant.rank(), applicant.venue());
             }
         }
-        var proposal = new Proposal(rank, venues.get(), newcomers, next);
+        var proposal = new Proposal(rank, venues.firstEntry().getValue(), newcomers, next);
         tell(proposal, present);
         return proposal;
     }

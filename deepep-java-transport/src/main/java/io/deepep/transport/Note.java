@@ -13,21 +13,21 @@ sealed interface Note {
     /** Only finds out whether the door is there. */
     record Knock() implements Note {}
 
-    /** A member wants a new group. It repeats this until there is a proposal. */
-    record Ready(int rank, String door, long roll, boolean outOfPatience) implements Note {}
+    /** A member wants a new group, which can meet at its venue. It repeats this until there is a proposal. */
+    record Ready(int rank, String door, String venue, long roll, boolean outOfPatience) implements Note {}
 
     /** A new process or thread wants a rank's place. It repeats this too. */
-    record Application(int rank, String door) implements Note {}
+    record Application(int rank, String door, String venue) implements Note {}
 
-    /** The next group, and where it meets. */
+    /** The next group, and the venue of its lowest rank. */
     record Proposal(int leader, String venue, List<Integer> newcomers, Roll roll) implements Note {}
 
     default byte[] encode() {
         Stream<?> lines = switch (this) {
             case Knock() -> Stream.of("knock");
-            case Ready(int rank, String door, long roll, boolean outOfPatience) ->
-                Stream.of("ready", rank, door, roll, outOfPatience);
-            case Application(int rank, String door) -> Stream.of("application", rank, door);
+            case Ready(int rank, String door, String venue, long roll, boolean outOfPatience) ->
+                Stream.of("ready", rank, door, venue, roll, outOfPatience);
+            case Application(int rank, String door, String venue) -> Stream.of("application", rank, door, venue);
             case Proposal(int leader, String venue, List<Integer> newcomers, Roll roll) ->
                 Stream.concat(
                         Stream.of("proposal", leader, venue, join(newcomers.stream(), " "), roll.number()),
@@ -45,9 +45,10 @@ sealed interface Note {
                 new Ready(
                         Integer.parseInt(lines.get(1)),
                         lines.get(2),
-                        Long.parseLong(lines.get(3)),
-                        Boolean.parseBoolean(lines.get(4)));
-            case "application" -> new Application(Integer.parseInt(lines.get(1)), lines.get(2));
+                        lines.get(3),
+                        Long.parseLong(lines.get(4)),
+                        Boolean.parseBoolean(lines.get(5)));
+            case "application" -> new Application(Integer.parseInt(lines.get(1)), lines.get(2), lines.get(3));
             case "proposal" ->
                 new Proposal(
                         Integer.parseInt(lines.get(1)),

@@ -24,7 +24,8 @@ final class ProcessSite extends Site {
     }
 
     @Override
-    String reserveVenue(InetAddress address) {
+    synchronized String reserveVenue(InetAddress address) {
+        releaseVenue();
         String host = ThisHost.withoutScope(address);
         try {
             reserved = Root.reserve(List.of(host), Endpoint.newId());
@@ -35,16 +36,26 @@ final class ProcessSite extends Site {
     }
 
     @Override
+    synchronized void releaseVenue() {
+        if (reserved != null) {
+            reserved.release();
+        }
+    }
+
+    /** Two on one host meet over loopback, where other hosts would find themselves. */
+    @Override
+    InetAddress addressOfNewcomer(InetAddress seen, String memberDoor) {
+        InetAddress members = Endpoint.parse(memberDoor).socketAddress().getAddress();
+        if (members.isLoopbackAddress() && !seen.isLoopbackAddress()) {
+            throw Failures.setup("The group formed on one host and listens on loopback, so run this rank there", null);
+        }
+        return seen.isLoopbackAddress() ? members : seen;
+    }
+
+    @Override
     Membership meetAt(String venue, int rank, int ranks, Duration timeout) {
         Endpoint at = Endpoint.parse(venue);
-        try {
-            return ProcessMembership.join(
-                    Root.of(List.of(at.host()), at.port(), at.id()), rank, ranks, secret, timeout);
-        } finally {
-            if (reserved != null) {
-                reserved.release();
-            }
-        }
+        return ProcessMembership.join(Root.of(List.of(at.host()), at.port(), at.id()), rank, ranks, secret, timeout);
     }
 
     @Override

@@ -19,8 +19,13 @@ public abstract sealed class Site permits ThreadSite, ProcessSite {
      */
     abstract Door openDoor(InetAddress address, Consumer<byte[]> listener);
 
-    /** A place for one meeting, at which this rank will be rank 0. It is a line of text. */
+    /** A place for one meeting, at which this rank would be rank 0. It is a line of text, and replaces the last. */
     abstract String reserveVenue(InetAddress address);
+
+    abstract void releaseVenue();
+
+    /** Where a whole group reaches a new rank, given where one member did and that member's door. */
+    abstract InetAddress addressOfNewcomer(InetAddress seen, String memberDoor);
 
     abstract Membership meetAt(String venue, int rank, int ranks, Duration timeout);
 

@@ -58,6 +58,14 @@ final class ThreadSite extends Site {
     }
 
     @Override
+    void releaseVenue() {}
+
+    @Override
+    InetAddress addressOfNewcomer(InetAddress seen, String memberDoor) {
+        return seen;
+    }
+
+    @Override
     Membership meetAt(String venue, int rank, int ranks, Duration timeout) {
         try {
             return venues.computeIfAbsent(venue, _ -> new ThreadMeeting(ranks)).join(rank, timeout);

@@ -13,6 +13,10 @@ final class RollCall {
 
     private final Windows windows;
     private long number;
+
+    /** Each wait sends its own answer, since it may have overwritten another's later one. */
+    private long sent;
+
     private long calledAtNs;
 
     RollCall(Windows windows) {
@@ -35,17 +39,19 @@ final class RollCall {
         }
         if (number == 0) {
             number = latest + 1;
+            sent = heardFrom(windows.rank());
         }
         if (calledAtNs == 0 && waitedNs >= timeoutNs / 2) {
             calledAtNs = waitedNs;
         }
         long reply = calledAtNs == 0 ? latest : Math.max(latest, number);
-        if (reply > heardFrom(windows.rank())) {
+        if (reply > sent) {
             send(reply);
         }
     }
 
     private void send(long reply) {
+        sent = reply;
         for (int peer = 0; peer < windows.ranks(); peer++) {
             Memory.putLongRelease(windows.inboxAt(peer) + Inbox.ROLL_CALL, reply);
         }

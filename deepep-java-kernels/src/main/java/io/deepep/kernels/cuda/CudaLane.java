@@ -49,7 +49,7 @@ final class CudaLane implements LaneKernels {
         this.kernels = kernels;
         this.arguments = arguments;
         this.sms = sms;
-        tallyBytes = (2 * (layout.maxLocalExperts() + 1) + 2 * layout.ranks() + 1) * Integer.BYTES;
+        tallyBytes = (2 * (layout.maxLocalExperts() + 1) + layout.ranks() + 1) * Integer.BYTES;
     }
 
     @Override

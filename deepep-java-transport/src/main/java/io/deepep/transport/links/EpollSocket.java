@@ -50,11 +50,11 @@ final class EpollSocket implements TcpSocket, EpollIoHandle {
         try {
             Socket socket = LinuxSocket.newSocketStream(towards instanceof Inet6Address);
             socket.setTcpNoDelay(true);
-            // An idle link notices in a minute that the peer's host has gone.
+            // Probes keep an idle link in routers' tables. Silence is left to deadlines: an end would pass for a death.
             socket.setKeepAlive(true);
             socket.setIntOpt(IPPROTO_TCP, TCP_KEEPIDLE, 30);
-            socket.setIntOpt(IPPROTO_TCP, TCP_KEEPINTVL, 5);
-            socket.setIntOpt(IPPROTO_TCP, TCP_KEEPCNT, 6);
+            socket.setIntOpt(IPPROTO_TCP, TCP_KEEPINTVL, 180);
+            socket.setIntOpt(IPPROTO_TCP, TCP_KEEPCNT, 127);
             return new EpollSocket(socket);
         } catch (ChannelException e) {
             throw new IOException(e.getMessage(), e);
