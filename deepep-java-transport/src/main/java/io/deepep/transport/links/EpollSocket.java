@@ -13,6 +13,7 @@ import java.io.IOException;
 import java.net.Inet6Address;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
+import java.nio.channels.NotYetConnectedException;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
@@ -119,8 +120,8 @@ final class EpollSocket implements TcpSocket, EpollIoHandle {
     public void shutdownOutput() {
         try {
             socket.shutdown(false, true);
-        } catch (IOException _) {
-            // The connection has ended already.
+        } catch (IOException | NotYetConnectedException _) {
+            // The connection has ended already. Netty calls one that was reset not yet connected.
         }
     }
 
