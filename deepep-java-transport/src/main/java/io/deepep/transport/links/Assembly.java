@@ -18,6 +18,7 @@ final class Assembly {
     private static final int BLOCK_BYTES = BitUtil.align(TcpConnection.MEMORY_BYTES, BitUtil.CACHE_LINE_LENGTH);
 
     private final List<ProgressThread> threads = new ArrayList<>();
+    private final List<TcpConnection.Pipes> pipes = new ArrayList<>();
     private final List<UcxLink> ucxLinks = new ArrayList<>();
     private final Resources mappings = new Resources();
     private final Topology topology;
@@ -43,6 +44,7 @@ final class Assembly {
         resources.add(regions::close);
         resources.add(mappings::close);
         nextBlock = resources.allocate((long) queues * BLOCK_BYTES);
+        openPipes(tuning.sockets() == SocketKind.EPOLL && topology.peersOn(Provider.TCP).length > 0);
         startThreads(tuning, queues);
         IntStream.of(peers).forEach(peer -> tcpLinks[peer] = new TcpLink(topology.rank(), peer));
         for (int peer : topology.peersOn(Provider.TCP)) {
@@ -95,8 +97,9 @@ final class Assembly {
             RegionTable writable = topology.provider(peer) == Provider.TCP ? regions : none;
             for (int index = 0; index < topology.connections(peer); index++) {
                 TcpSocket socket = meeting.take(peer, index);
-                var connection =
-                        new TcpConnection(tcpLink(peer), socket, thread(i + index), block(), writable, reports);
+                int turn = (i + index) % threads.size();
+                var connection = new TcpConnection(
+                        tcpLink(peer), socket, thread(turn), pipes.get(turn), block(), writable, reports);
                 tcpLink(peer).add(connection);
                 connections.add(connection);
             }
@@ -107,6 +110,19 @@ final class Assembly {
                     .forEach(TcpConnection::start));
         }
         return new LinkedTransport(links, regions, reports, reachesDevices, resources);
+    }
+
+    private void openPipes(boolean wanted) {
+        SplicePipe ofPostingThread = openPipe(wanted);
+        while (pipes.size() < topology.threads()) {
+            pipes.add(new TcpConnection.Pipes(ofPostingThread, openPipe(wanted)));
+        }
+    }
+
+    private SplicePipe openPipe(boolean wanted) {
+        var pipe = new SplicePipe(wanted);
+        resources.add(pipe::close);
+        return pipe;
     }
 
     private void startThreads(Tuning tuning, int mostChores) {

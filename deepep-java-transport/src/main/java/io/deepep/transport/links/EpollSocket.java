@@ -117,6 +117,11 @@ final class EpollSocket implements TcpSocket, EpollIoHandle {
     }
 
     @Override
+    public long splice(SplicePipe pipe, long address, long bytes) {
+        return pipe.send(socket.intValue(), address, bytes);
+    }
+
+    @Override
     public void shutdownOutput() {
         try {
             socket.shutdown(false, true);

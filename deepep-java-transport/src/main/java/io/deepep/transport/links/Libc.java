@@ -10,7 +10,7 @@ import java.lang.foreign.MemorySegment;
 import java.lang.invoke.MethodHandle;
 import java.util.Arrays;
 
-/** Calls C functions whose arguments are all integers or pointers. For set-up, not for transfers. */
+/** Calls C functions whose arguments are all integers or pointers. Only {@link #callQuickly} is for transfers. */
 final class Libc {
     static final boolean IS_LINUX = System.getProperty("os.name", "").startsWith("Linux");
 
@@ -18,13 +18,30 @@ final class Libc {
     private static final Linker LINKER = Linker.nativeLinker();
 
     // Six integers travel in registers, so a function that takes fewer ignores the rest.
+    private static final FunctionDescriptor SIGNATURE =
+            FunctionDescriptor.of(JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG);
+
     @SuppressWarnings("restricted")
-    private static final MethodHandle CALL = LINKER.downcallHandle(
-                    FunctionDescriptor.of(JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG, JAVA_LONG),
-                    Linker.Option.captureCallState("errno"))
+    private static final MethodHandle CALL = LINKER.downcallHandle(SIGNATURE, Linker.Option.captureCallState("errno"))
             .asSpreader(long[].class, MOST_ARGUMENTS);
 
+    @SuppressWarnings("restricted")
+    private static final MethodHandle QUICK_CALL = LINKER.downcallHandle(SIGNATURE);
+
     private Libc() {}
+
+    static MemorySegment function(String name) {
+        return LINKER.defaultLookup().findOrThrow(name);
+    }
+
+    /** Allocates nothing, and so cannot say why a call failed. */
+    static long callQuickly(MemorySegment function, long a, long b, long c, long d, long e, long f) {
+        try {
+            return (long) QUICK_CALL.invokeExact(function, a, b, c, d, e, f);
+        } catch (Throwable cause) {
+            throw new IllegalStateException("Calling a C function failed", cause);
+        }
+    }
 
     /** Ignores failure. */
     static long call(String function, long... arguments) {
@@ -47,7 +64,7 @@ final class Libc {
     }
 
     private static long invoke(String function, MemorySegment state, long[] arguments) {
-        MemorySegment symbol = LINKER.defaultLookup().findOrThrow(function);
+        MemorySegment symbol = function(function);
         try {
             return (long) CALL.invokeExact(symbol, state, Arrays.copyOf(arguments, MOST_ARGUMENTS));
         } catch (Throwable e) {

@@ -120,6 +120,11 @@ final class NioSocket implements TcpSocket {
     }
 
     @Override
+    public long splice(SplicePipe pipe, long address, long bytes) {
+        return 0;
+    }
+
+    @Override
     public void shutdownOutput() {
         try {
             stream().shutdownOutput();

@@ -23,6 +23,9 @@ final class RequestQueue {
     /** Moving this much takes about as long as waking another thread to do it. */
     private static final int SMALL_BYTES = 32_768;
 
+    /** Splicing more would keep the posting thread from its other peers. */
+    private static final int SMALL_SPLICED_BYTES = 2 << 20;
+
     private final int peer;
     private final Reports reports;
     private final int number;
@@ -38,6 +41,7 @@ final class RequestQueue {
     private long posted;
     private long submitted;
     private long unsubmittedBytes;
+    private long unsubmittedBytesToSplice;
     private long idsPosted;
     private long idsReported;
     private boolean lost;
@@ -61,6 +65,7 @@ final class RequestQueue {
     /** Takes over the caller's hold on {@code from}. */
     void put(LocalRegion from, long offset, long bytes, int key, long remoteOffset) {
         post(claim(Request.PUT, from.address() + offset, bytes, key, remoteOffset), from, null);
+        unsubmittedBytesToSplice += bytes >= SplicePipe.LEAST_BYTES ? bytes : 0;
     }
 
     /** Takes over the caller's holds on both regions. */
@@ -91,11 +96,19 @@ final class RequestQueue {
         return posted > submitted;
     }
 
-    /** Returns whether so little is queued that the posting thread had best move it itself. */
-    boolean submit() {
-        boolean small = unsubmittedBytes <= SMALL_BYTES && retired.getAcquire() >= submitted;
+    /**
+     * Returns whether there is so little to copy that the posting thread had best move it itself.
+     *
+     * @param splices whether long puts need no copy
+     */
+    boolean submit(boolean splices) {
+        long bytesToCopy = unsubmittedBytes - (splices ? unsubmittedBytesToSplice : 0);
+        boolean small = bytesToCopy <= SMALL_BYTES
+                && unsubmittedBytes <= SMALL_SPLICED_BYTES
+                && retired.getAcquire() >= submitted;
         submitted = posted;
         unsubmittedBytes = 0;
+        unsubmittedBytesToSplice = 0;
         return small;
     }
 

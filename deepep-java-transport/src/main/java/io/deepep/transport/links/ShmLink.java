@@ -42,7 +42,7 @@ final class ShmLink implements Link {
 
     @Override
     public void submit() {
-        if (!(queue.submit() && copiedHere())) {
+        if (!(queue.submit(false) && copiedHere())) {
             turn.request();
         }
     }

@@ -5,8 +5,8 @@ import java.io.IOException;
 import java.util.concurrent.locks.ReentrantLock;
 
 /**
- * A proved connection. Its progress thread does all reading and most writing; the posting thread writes small batches
- * itself, which saves waking the other.
+ * A proved connection. Its progress thread does all reading and much of the writing; the posting thread itself writes
+ * batches that need little copying, which saves waking the other.
  */
 final class TcpConnection implements TcpSocket.Watcher {
     private static final int SENDER = RequestQueue.MEMORY_BYTES;
@@ -23,6 +23,9 @@ final class TcpConnection implements TcpSocket.Watcher {
         CLOSE
     }
 
+    /** The pipe of each thread that writes. */
+    record Pipes(SplicePipe ofPostingThread, SplicePipe ofProgressThread) {}
+
     /** Guards the sender, and the socket against being closed under a write. */
     private final ReentrantLock sending = new ReentrantLock();
 
@@ -30,6 +33,7 @@ final class TcpConnection implements TcpSocket.Watcher {
     private final TcpSocket socket;
     private final TcpReceiver.Input input;
     private final ProgressThread thread;
+    private final Pipes pipes;
     private final Chores.Chore turn;
     private final RequestQueue queue;
     private final TcpSender sender;
@@ -43,11 +47,18 @@ final class TcpConnection implements TcpSocket.Watcher {
     private long owed;
 
     TcpConnection(
-            TcpLink link, TcpSocket socket, ProgressThread thread, long memory, RegionTable regions, Reports reports) {
+            TcpLink link,
+            TcpSocket socket,
+            ProgressThread thread,
+            Pipes pipes,
+            long memory,
+            RegionTable regions,
+            Reports reports) {
         this.link = link;
         this.socket = socket;
         this.input = socket::read;
         this.thread = thread;
+        this.pipes = pipes;
         this.queue = new RequestQueue(link.peer(), memory, reports);
         this.sender = new TcpSender(queue, memory + SENDER);
         this.receiver = new TcpReceiver(regions, memory + RECEIVER);
@@ -80,7 +91,7 @@ final class TcpConnection implements TcpSocket.Watcher {
     }
 
     void submit() {
-        if (queue.hasUnsubmitted() && !(queue.submit() && sentHere())) {
+        if (queue.hasUnsubmitted() && !(queue.submit(pipes.ofPostingThread().works()) && sentHere())) {
             turn.request();
         }
     }
@@ -105,7 +116,7 @@ final class TcpConnection implements TcpSocket.Watcher {
             return false;
         }
         try {
-            return !send();
+            return !send(pipes.ofPostingThread());
         } finally {
             sending.unlock();
         }
@@ -120,7 +131,7 @@ final class TcpConnection implements TcpSocket.Watcher {
         try {
             owed = receiver.acknowledgementsOwed();
             sender.acknowledge(owed);
-            more = send();
+            more = send(pipes.ofProgressThread());
         } finally {
             sending.unlock();
         }
@@ -131,14 +142,14 @@ final class TcpConnection implements TcpSocket.Watcher {
     }
 
     /** Under the lock. Returns whether more is waiting. */
-    private boolean send() {
+    private boolean send(SplicePipe pipe) {
         Order order = link.order();
         if (order == Order.LEAVE) {
             sender.leave();
         }
         if (outputOpen && order.compareTo(Order.LEAVE) <= 0) {
             try {
-                boolean more = sender.send(socket);
+                boolean more = sender.send(socket, pipe);
                 if (!sender.hasLeft()) {
                     return more;
                 }

@@ -3,7 +3,7 @@ package io.deepep.transport.links;
 import java.io.IOException;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** Turns a queue's requests into batches of frames, each one gathering write straight from the sources. */
+/** Turns a queue's requests into batches of frames, which go straight from the sources: spliced if long, else gathered. */
 final class TcpSender {
     private static final int MOST_VECTORS = 256;
     private static final int MOST_HEADERS = 64;
@@ -33,14 +33,15 @@ final class TcpSender {
         this.headerMemory = memory + VECTORS_BYTES;
     }
 
-    /** Writes once, and returns whether more is waiting. */
-    boolean send(TcpSocket socket) throws IOException {
+    /** Writes what the socket takes of one batch, and returns whether more is waiting. The pipe is the calling thread's. */
+    boolean send(TcpSocket socket, SplicePipe pipe) throws IOException {
         if (vectors == 0 && !fill()) {
             return false;
         }
-        advance(socket.write(vector(vectorsWritten), vectors - vectorsWritten));
-        if (vectorsWritten < vectors) {
-            return true;
+        while (vectorsWritten < vectors) {
+            if (!(isToSplice(vectorsWritten, pipe) ? splice(socket, pipe) : gather(socket, pipe))) {
+                return true;
+            }
         }
         queue.retire(requestsInBatches);
         return fill();
@@ -67,6 +68,29 @@ final class TcpSender {
     /** Safe from any thread. Counted before the write, so that it includes whatever the peer has seen. */
     long bytesSent() {
         return bytesSent.getAcquire();
+    }
+
+    private boolean isToSplice(int index, SplicePipe pipe) {
+        return pipe.works() && RawMemory.getLong(vector(index) + Long.BYTES) >= SplicePipe.LEAST_BYTES;
+    }
+
+    /** Returns whether the socket took all of the next vector. */
+    private boolean splice(TcpSocket socket, SplicePipe pipe) throws IOException {
+        int end = vectorsWritten + 1;
+        long vector = vector(vectorsWritten);
+        long sent = socket.splice(pipe, RawMemory.getLong(vector), RawMemory.getLong(vector + Long.BYTES));
+        advance(sent > 0 ? sent : socket.write(vector, 1));
+        return vectorsWritten == end;
+    }
+
+    /** Returns whether the socket took all vectors up to the next long one. */
+    private boolean gather(TcpSocket socket, SplicePipe pipe) throws IOException {
+        int end = vectorsWritten + 1;
+        while (end < vectors && !isToSplice(end, pipe)) {
+            end++;
+        }
+        advance(socket.write(vector(vectorsWritten), end - vectorsWritten));
+        return vectorsWritten == end;
     }
 
     private boolean fill() {

@@ -44,6 +44,9 @@ interface TcpSocket extends AutoCloseable {
     /** Writes from an array of {@code struct iovec}, and returns the bytes written, which may be 0. */
     long write(long vectors, int count) throws IOException;
 
+    /** As {@link #write}, without a copy. It sends nothing if the socket or the pipe cannot do that. */
+    long splice(SplicePipe pipe, long address, long bytes);
+
     /** Ignores failure, which the reading side will meet. */
     void shutdownOutput();
 

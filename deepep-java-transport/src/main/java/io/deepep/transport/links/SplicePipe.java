@@ -1,0 +1,104 @@
+package io.deepep.transport.links;
+
+import static java.lang.foreign.ValueLayout.JAVA_INT;
+
+import io.deepep.transport.TransportException;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+
+/**
+ * Sends without a copy: {@code vmsplice} puts references to the source's pages into a pipe, and {@code splice} passes
+ * them on to a socket. The kernel reads them until the peer has the bytes, which is how long a put's source must stay
+ * unchanged anyway. The pipe is empty between calls, so it serves all sockets of one thread.
+ */
+final class SplicePipe implements AutoCloseable {
+    /** Less is copied, which saves system calls. */
+    static final int LEAST_BYTES = 64 << 10;
+
+    /** Pipes count against a user's quota, of 64 MiB by default, and a larger one is no faster. */
+    private static final int PIPE_BYTES = 256 << 10;
+
+    // Linux's numbers, which are the same on x86-64 and Arm.
+    private static final int O_WRONLY = 1;
+    private static final int O_NONBLOCK = 0x800;
+    private static final int O_CLOEXEC = 0x80000;
+    private static final int F_SETPIPE_SZ = 1031;
+    private static final int SPLICE_F_NONBLOCK = 2;
+
+    private final Resources resources = new Resources();
+    private MemorySegment vmsplice = MemorySegment.NULL;
+    private MemorySegment splice = MemorySegment.NULL;
+    private long vector;
+    private int outlet;
+    private int inlet;
+    private int drain;
+    private boolean works;
+
+    /** A pipe that the system refuses, or that is not wanted, sends nothing. */
+    SplicePipe(boolean wanted) {
+        try (Arena arena = Arena.ofConfined()) {
+            if (wanted) {
+                open(arena);
+            }
+        } catch (TransportException _) {
+            close();
+        }
+    }
+
+    private void open(Arena arena) {
+        MemorySegment ends = arena.allocate(JAVA_INT, 2);
+        Libc.require("make a pipe", "pipe2", ends.address(), O_NONBLOCK | O_CLOEXEC);
+        outlet = own(ends.getAtIndex(JAVA_INT, 0));
+        inlet = own(ends.getAtIndex(JAVA_INT, 1));
+        Libc.require("enlarge a pipe", "fcntl", inlet, F_SETPIPE_SZ, PIPE_BYTES);
+        long path = arena.allocateFrom("/dev/null").address();
+        drain = own((int) Libc.require("open /dev/null", "open", path, O_WRONLY | O_CLOEXEC));
+        vector = resources.allocate(TcpSocket.VECTOR_BYTES);
+        vmsplice = Libc.function("vmsplice");
+        splice = Libc.function("splice");
+        works = true;
+    }
+
+    private int own(int descriptor) {
+        resources.add(() -> Libc.call("close", descriptor));
+        return descriptor;
+    }
+
+    /** False for good once the system has refused, as some sandboxes do. */
+    boolean works() {
+        return works;
+    }
+
+    /** Returns the bytes sent. If that is 0, an ordinary write tells whether the socket is full or has failed. */
+    long send(int socket, long address, long bytes) {
+        long sent = 0;
+        while (works && sent < bytes) {
+            long held = take(address + sent, bytes - sent);
+            long passed = pass(socket, held);
+            sent += passed;
+            if (passed < held) {
+                works = pass(drain, held - passed) == held - passed;
+                break;
+            }
+        }
+        return sent;
+    }
+
+    private long take(long address, long bytes) {
+        RawMemory.putLong(vector, address);
+        RawMemory.putLong(vector + Long.BYTES, bytes);
+        long held = Libc.callQuickly(vmsplice, inlet, vector, 1, SPLICE_F_NONBLOCK, 0, 0);
+        works = held > 0;
+        return Math.max(0, held);
+    }
+
+    private long pass(int descriptor, long bytes) {
+        return Math.max(0, Libc.callQuickly(splice, outlet, 0, descriptor, 0, bytes, SPLICE_F_NONBLOCK));
+    }
+
+    @Override
+    public void close() {
+        works = false;
+        resources.close();
+    }
+}
