@@ -12,6 +12,9 @@ import java.util.stream.IntStream;
 final class ChunkShipper implements Shipper {
     private static final int REQUESTS = 2;
 
+    /** This much is on the wire for longer than the courier naps. */
+    private static final long BULK_BYTES = 512 << 10;
+
     /** One slot of one link, with its offsets at both ends. */
     private static final class Slot {
         int peer;
@@ -83,6 +86,6 @@ final class ChunkShipper implements Shipper {
         transport.signal(
                 slot.peer, slot.stream, notices.keyAt(slot.peer), slot.remoteNotice, stamp, Transport.NO_COMPLETION);
         slot.shipped = stamp;
-        return Progress.SHIPPED;
+        return bytes < BULK_BYTES ? Progress.SHIPPED : Progress.SHIPPED_BULK;
     }
 }

@@ -12,11 +12,12 @@ import java.util.stream.Stream;
 
 /**
  * The one user of a rank's transport. CPU kernels ring for it on their own thread, and its thread sleeps unless a link
- * was full. A GPU cannot ring, and a graph may be replayed at any time, so there its thread polls.
+ * was full. A GPU cannot ring, and a graph may be replayed at any time, so there its thread polls. While bulk is
+ * under way it naps between looks, which leaves its core to the transport.
  */
 final class Courier implements Transport.Completions {
     private static final Duration TO_DELIVER = Duration.ofSeconds(2);
-    private static final long LONGEST_SLEEP_NS = 250_000;
+    private static final long NAPS_AFTER_BULK_NS = 20_000_000;
     private static final int[] LAST_STREAMS = {Shipper.CONTROL_STREAM, Shipper.LANE_STREAM};
     private static final long PROBE = 1;
 
@@ -34,7 +35,7 @@ final class Courier implements Transport.Completions {
         this.mailbox = mailbox;
         this.polls = polls;
         Backoff usual = Backoff.forRanks(2 * plan.ranksOnHost());
-        backoff = new Backoff(usual.spinNs(), usual.yieldNs(), LONGEST_SLEEP_NS);
+        backoff = new Backoff(usual.spinNs(), usual.yieldNs(), Backoff.NAPPING.longestSleepNs());
         unconfirmedProbes = new int[plan.layout().ranks()];
         thread = Thread.ofPlatform().daemon().name("deepep-courier-" + rank).unstarted(this::serve);
     }
@@ -86,12 +87,15 @@ final class Courier implements Transport.Completions {
 
     private void serve() {
         long lastWork = System.nanoTime();
+        long napsEnd = lastWork;
         while (!isStopped()) {
             Progress progress = ship();
-            if (progress == Progress.SHIPPED) {
-                lastWork = System.nanoTime();
+            long now = System.nanoTime();
+            if (progress == Progress.SHIPPED || progress == Progress.SHIPPED_BULK) {
+                lastWork = now;
+                napsEnd = progress == Progress.SHIPPED_BULK ? now + NAPS_AFTER_BULK_NS : napsEnd;
             } else if (polls || progress == Progress.BLOCKED) {
-                backoff.pause(System.nanoTime() - lastWork);
+                (now - napsEnd < 0 ? Backoff.NAPPING : backoff).pause(now - lastWork);
             } else {
                 LockSupport.park(this);
             }

@@ -22,7 +22,8 @@ final class Health {
         this.node = node;
         this.lifetime = lifetime;
         mailbox = node.backend().mailbox();
-        backoff = Backoff.forRanks(node.plan().ranksOnHost());
+        int ranks = node.plan().ranksOnHost();
+        backoff = node.far().isPresent() ? Backoff.betweenNodes(ranks) : Backoff.forRanks(ranks);
     }
 
     /** The deadline runs from the last sign of life of this rank's kernels. */

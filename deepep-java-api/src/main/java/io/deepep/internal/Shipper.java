@@ -13,6 +13,8 @@ interface Shipper {
     enum Progress {
         IDLE,
         SHIPPED,
+        /** So much was shipped that the transport has work for a while. */
+        SHIPPED_BULK,
         /** Something was left for later, because a link had no room. */
         BLOCKED;
 
