@@ -18,7 +18,6 @@ final class ChunkShipper implements Shipper {
     /** One slot of one link, with its offsets at both ends. */
     private static final class Slot {
         int peer;
-        int stream;
         long notice;
         long remoteNotice;
         long start;
@@ -55,7 +54,6 @@ final class ChunkShipper implements Shipper {
                 : layout.linkAtHome(peer, layout.nodes().of(rank));
         Slot slot = new Slot();
         slot.peer = peer;
-        slot.stream = CONTROL_STREAM + 1 + index;
         slot.notice = parcels.to(peer) + notice;
         slot.remoteNotice = parcels.from(rank) + notice;
         slot.start = layout.slot(link, index);
@@ -81,10 +79,11 @@ final class ChunkShipper implements Shipper {
         }
         long offset = Memory.getLong(notices.address() + slot.notice + Parcels.NOTICE_OFFSET);
         long bytes = Memory.getLong(notices.address() + slot.notice + Parcels.NOTICE_LENGTH);
+        int stream = CONTROL_STREAM + 1 + (int) ((stamp >> Parcels.STAMP_SHIFT) % CHUNK_STREAMS);
         int key = chunks.keyAt(slot.peer);
-        transport.put(slot.peer, slot.stream, chunks.own(), slot.start + offset, bytes, key, slot.remoteStart + offset);
+        transport.put(slot.peer, stream, chunks.own(), slot.start + offset, bytes, key, slot.remoteStart + offset);
         transport.signal(
-                slot.peer, slot.stream, notices.keyAt(slot.peer), slot.remoteNotice, stamp, Transport.NO_COMPLETION);
+                slot.peer, stream, notices.keyAt(slot.peer), slot.remoteNotice, stamp, Transport.NO_COMPLETION);
         slot.shipped = stamp;
         return bytes < BULK_BYTES ? Progress.SHIPPED : Progress.SHIPPED_BULK;
     }

@@ -1,13 +1,14 @@
 package io.deepep.internal;
 
-import io.deepep.kernels.Relay;
-
 /** Turns what kernels have published in host memory into puts and signals. The {@link Courier} calls it. */
 interface Shipper {
-    /** Parcels travel on this stream. Chunks follow on one for each slot. */
+    /** Parcels travel on this stream. Chunks take the next ones in turn. */
     int CONTROL_STREAM = 0;
 
-    int LANE_STREAM = CONTROL_STREAM + 1 + Relay.DEPTH;
+    /** Spreads evenly over any number of connections up to four. */
+    int CHUNK_STREAMS = 12;
+
+    int LANE_STREAM = CONTROL_STREAM + 1 + CHUNK_STREAMS;
 
     /** What one look found, from the least to the most pressing. */
     enum Progress {
