@@ -116,19 +116,29 @@ final class CpuRelay {
         }
     }
 
+    /** Serves the records of all links in one loop, so that the helpers wake once. */
     void forEachRequest(Relay relay, int round, long bytesPerRecord, Service service) {
-        for (int link = slots.forwarders(); exchange.hasRequest(round) && link < exchange.links(); link++) {
-            long slot = slotsAddress + slots.slot(link, round);
-            int count = exchange.countsOf(round)[link];
-            workers.forEach(
-                    count,
-                    bytesPerRecord,
-                    (index, own) -> service.serve(
-                            new Place(slot, relay.request(), count, index),
-                            new Place(slot + relay.replyOffset(), relay.reply(), count, index),
-                            own),
-                    scratch);
+        if (exchange.hasRequest(round)) {
+            int count = 0;
+            for (int link = slots.forwarders(); link < exchange.links(); link++) {
+                count += exchange.countsOf(round)[link];
+            }
+            workers.forEach(count, bytesPerRecord, (item, own) -> serve(relay, round, item, service, own), scratch);
         }
+    }
+
+    private void serve(Relay relay, int round, int item, Service service, Scratch own) {
+        int[] counts = exchange.countsOf(round);
+        int link = slots.forwarders();
+        int index = item;
+        while (index >= counts[link]) {
+            index -= counts[link++];
+        }
+        long slot = slotsAddress + slots.slot(link, round);
+        service.serve(
+                new Place(slot, relay.request(), counts[link], index),
+                new Place(slot + relay.replyOffset(), relay.reply(), counts[link], index),
+                own);
     }
 
     /** Whether an entry is far, and its token's first in that node. */
