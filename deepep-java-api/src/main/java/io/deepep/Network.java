@@ -77,7 +77,7 @@ public final class Network {
 
     /**
      * The size of the chunks in which normal mode sends rows to another node; five are in flight to each. A chunk always
-     * holds at least one row. The default is 4 MiB, divided by the nodes that a token can go to, and at least 512 KiB.
+     * holds at least one row. The default is 14 MiB divided by the number of other nodes, from 512 KiB to 4 MiB.
      */
     public Network withChunkBytes(int bytes) {
         return with(copy -> copy.chunkBytes = OptionalInt.of(Checks.inRange("chunkBytes", bytes, 1, MAX_CHUNK_BYTES)));

@@ -120,7 +120,7 @@ public final class Plan {
     }
 
     ChunkSlots chunkSlots(Nodes nodes) {
-        int chunkBytes = config.network().chunkBytes().orElse(ChunkSlots.defaultChunkBytes(nodes, config.topK()));
+        int chunkBytes = config.network().chunkBytes().orElse(ChunkSlots.defaultChunkBytes(nodes));
         return new ChunkSlots(nodes, config.topK(), config.hidden(), config.maxTokensPerRank(), chunkBytes);
     }
 

@@ -8,8 +8,9 @@ import java.util.Arrays;
  * Relay#DEPTH} slots at each end. A rank's links to its forwarders come first, by node, then those that it serves.
  */
 public final class ChunkSlots {
-    private static final int ROUND_BYTES = 4 << 20;
+    private static final int ROUND_BYTES = 14 << 20;
     private static final int SMALLEST_DEFAULT_BYTES = 512 << 10;
+    private static final int LARGEST_DEFAULT_BYTES = 4 << 20;
 
     private final Nodes nodes;
     private final int topK;
@@ -29,9 +30,9 @@ public final class ChunkSlots {
         slotBytes = Memory.alignUp(records + Relay.PADDING_BYTES, WindowLayout.ALIGNMENT);
     }
 
-    /** Keeps what a round moves about the same, however many nodes share it. */
-    public static int defaultChunkBytes(Nodes nodes, int topK) {
-        return Math.max(SMALLEST_DEFAULT_BYTES, ROUND_BYTES / Math.clamp(nodes.count() - 1, 1, topK));
+    /** Every round ends in a wait for the slowest partner, so chunks are as large as a bound on their memory allows. */
+    public static int defaultChunkBytes(Nodes nodes) {
+        return Math.clamp(ROUND_BYTES / Math.max(1, nodes.count() - 1), SMALLEST_DEFAULT_BYTES, LARGEST_DEFAULT_BYTES);
     }
 
     public Relay forDispatch(Kernels.Scatter call) {
