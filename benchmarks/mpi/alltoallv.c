@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HIDDEN = 7168, TOP_K = 8, EXPERTS = 256, MAX_RANKS = 64, RUNS = 21 };
+enum { HIDDEN = 7168, TOP_K = 8, EXPERTS = 256, MAX_RANKS = 64, DEFAULT_RUNS = 21 };
 typedef struct {
     uint16_t value[HIDDEN];
 } Row;
@@ -48,9 +48,9 @@ static int ascending(const void* a, const void* b) {
     return (x > y) - (x < y);
 }
 
-static double median_us(double* seconds) {
-    qsort(seconds, RUNS, sizeof *seconds, ascending);
-    return seconds[RUNS / 2] * 1e6;
+static double median_us(double* seconds, int runs) {
+    qsort(seconds, runs, sizeof *seconds, ascending);
+    return seconds[runs / 2] * 1e6;
 }
 
 static double time_after_barrier(void) {
@@ -63,9 +63,10 @@ int main(int argc, char** argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    int tokens = argc == 2 ? atoi(argv[1]) : 0;
-    if (tokens < 1 || ranks > MAX_RANKS) {
-        fprintf(stderr, "usage: alltoallv TOKENS, on at most %d ranks\n", MAX_RANKS);
+    int tokens = argc == 2 || argc == 3 ? atoi(argv[1]) : 0;
+    int runs = argc == 3 ? atoi(argv[2]) : DEFAULT_RUNS;
+    if (tokens < 1 || runs < 1 || ranks > MAX_RANKS) {
+        fprintf(stderr, "usage: alltoallv TOKENS [RUNS], on at most %d ranks\n", MAX_RANKS);
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
     MPI_Datatype row;
@@ -82,9 +83,9 @@ int main(int argc, char** argv) {
         for (int h = 0; h < HIDDEN; h++) x[t].value[h] = 0x3f00 + (rand() & 0xff);
     }
 
-    double dispatch[RUNS], combine[RUNS];
+    double *dispatch = calloc(runs, sizeof(double)), *combine = calloc(runs, sizeof(double));
     int sent[MAX_RANKS], sent_at[MAX_RANKS], got[MAX_RANKS], got_at[MAX_RANKS];
-    for (int run = 0; run < RUNS; run++) {
+    for (int run = 0; run < runs; run++) {
         double start = time_after_barrier();
         for (int peer = 0, next = 0; peer < ranks; peer++) {
             sent_at[peer] = next;
@@ -116,6 +117,7 @@ int main(int argc, char** argv) {
         sum_rows(&expected, copies, __builtin_popcountll(destinations[t]));
         if (memcmp(&expected, &combined[t], sizeof(Row))) MPI_Abort(MPI_COMM_WORLD, 1);
     }
-    if (rank == 0) printf("{\"dispatch_us\": %.0f, \"combine_us\": %.0f}\n", median_us(dispatch), median_us(combine));
+    if (rank == 0)
+        printf("{\"dispatch_us\": %.0f, \"combine_us\": %.0f}\n", median_us(dispatch, runs), median_us(combine, runs));
     MPI_Finalize();
 }
