@@ -10,6 +10,7 @@ import io.netty.channel.epoll.LinuxSocket;
 import io.netty.channel.unix.FileDescriptor;
 import io.netty.channel.unix.Socket;
 import java.io.IOException;
+import java.lang.foreign.Arena;
 import java.net.Inet6Address;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -25,6 +26,8 @@ final class EpollSocket implements TcpSocket, EpollIoHandle {
     private static final int TCP_KEEPIDLE = 4;
     private static final int TCP_KEEPINTVL = 5;
     private static final int TCP_KEEPCNT = 6;
+    private static final int TCP_CONGESTION = 13;
+    private static final String UNPACED = "reno";
 
     private final Socket socket;
     private @Nullable IoRegistration registration;
@@ -56,9 +59,20 @@ final class EpollSocket implements TcpSocket, EpollIoHandle {
             socket.setIntOpt(IPPROTO_TCP, TCP_KEEPIDLE, 30);
             socket.setIntOpt(IPPROTO_TCP, TCP_KEEPINTVL, 5);
             socket.setIntOpt(IPPROTO_TCP, TCP_KEEPCNT, 6);
+            if (towards.isLoopbackAddress()) {
+                avoidPacing(socket);
+            }
             return new EpollSocket(socket);
         } catch (ChannelException e) {
             throw new IOException(e.getMessage(), e);
+        }
+    }
+
+    /** Loopback has no link to protect, so BBR's timers only cost time. If Reno is refused, the default stays. */
+    private static void avoidPacing(Socket socket) {
+        try (Arena arena = Arena.ofConfined()) {
+            long name = arena.allocateFrom(UNPACED).address();
+            Libc.call("setsockopt", socket.intValue(), IPPROTO_TCP, TCP_CONGESTION, name, UNPACED.length());
         }
     }
 
