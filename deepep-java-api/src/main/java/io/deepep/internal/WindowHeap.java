@@ -48,12 +48,17 @@ final class WindowHeap {
             return;
         }
         long capture = queue.captureId();
-        FreeList owner = capture == Queue.NOT_CAPTURING
-                ? free
-                : poolsByCapture
-                        .computeIfAbsent(capture, _ -> new GraphPool(new FreeList(), queue.watchCapture()))
-                        .free();
+        FreeList owner =
+                capture == Queue.NOT_CAPTURING ? free : poolOf(capture, queue).free();
         owner.give(block.address(), block.bytes());
+    }
+
+    private GraphPool poolOf(long capture, Queue queue) {
+        if (!poolsByCapture.containsKey(capture)) {
+            // Or the pools of destroyed graphs would pile up until the window is full.
+            reclaim();
+        }
+        return poolsByCapture.computeIfAbsent(capture, _ -> new GraphPool(new FreeList(), queue.watchCapture()));
     }
 
     synchronized long freeBytes() {

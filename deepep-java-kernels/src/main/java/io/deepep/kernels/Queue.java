@@ -14,7 +14,7 @@ public interface Queue extends AutoCloseable {
 
     /** Tells when a graph and everything made from it has been destroyed and has finished running. */
     interface GraphLifetime {
-        /** Never blocks. Must not be called again once it has returned true. */
+        /** Never blocks. */
         boolean hasEnded();
     }
 

@@ -15,7 +15,6 @@ final class Captures {
 
     private static final int NO_DESTRUCTOR_SYNC = 1;
     private static final int MOVE_OWNERSHIP = 1;
-    private static final int SEMAPHORE_BYTES = 32;
 
     private static final int STATUS = 0;
     private static final int ID = Long.BYTES;
@@ -44,18 +43,11 @@ final class Captures {
 
     /** The graph owns an object whose destructor posts a semaphore, so the driver never calls into Java. */
     Queue.GraphLifetime watch() {
-        long semaphore = Libc.call("malloc", SEMAPHORE_BYTES);
-        Libc.checked("watch a graph", "sem_init", semaphore, 0, 0);
+        GraphWatch watch = GraphWatch.create();
         long post = Libc.function("sem_post").address();
-        long object = context.create(Driver.USER_OBJECT_CREATE, semaphore, post, 1, NO_DESTRUCTOR_SYNC);
+        long object = context.create(Driver.USER_OBJECT_CREATE, watch.semaphore(), post, 1, NO_DESTRUCTOR_SYNC);
         context.call(Driver.GRAPH_RETAIN_OBJECT, graphBeingCaptured(), object, 1, MOVE_OWNERSHIP);
-        return () -> {
-            boolean ended = (int) Libc.call("sem_trywait", semaphore) == 0;
-            if (ended) {
-                Libc.call("free", semaphore);
-            }
-            return ended;
-        };
+        return watch;
     }
 
     Queue.Recording record(Runnable work) {
