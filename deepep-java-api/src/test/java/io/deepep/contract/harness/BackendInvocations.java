@@ -28,7 +28,15 @@ final class BackendInvocations implements TestTemplateInvocationContextProvider 
         return selected(context).stream()
                 .filter(backend -> named.contains(backend) || named.contains(backend.inOneNode()))
                 .filter(test.nodes()::admit)
+                .filter(backend -> !isSpared(test, backend))
                 .map(Invocation::new);
+    }
+
+    private static boolean isSpared(BackendTest test, Backend backend) {
+        return Settings.SPARING
+                && Settings.BACKENDS.isEmpty()
+                && Stream.of(test.spared())
+                        .anyMatch(glob -> Backend.matching(glob).contains(backend));
     }
 
     private static List<Backend> selected(ExtensionContext context) {

@@ -19,5 +19,8 @@ public @interface BackendTest {
     /** The back ends that the test applies to, as for {@link Backend#matching}. A name without a transport stands for that back end over each transport too. */
     String value() default "*";
 
+    /** Back ends by their full names, on which the test costs much and shows little more. A sparing run leaves them out, unless they are asked for. */
+    String[] spared() default {};
+
     Nodes nodes() default Nodes.ANY;
 }

@@ -30,7 +30,8 @@ public final class Job implements Serializable {
     private int[] nodes = {};
     private int chunkBytes;
     private Adjustment adjustment = (rank, config) -> {};
-    private final Duration limit = Duration.ofMinutes(Settings.QUICK || Settings.FULL ? 15 : 3);
+    private transient WorkerPool workers;
+    private Duration limit = Duration.ofMinutes(Settings.QUICK || Settings.FULL ? 15 : 3);
 
     Job(Backend backend, int ranks) {
         if (backend.isCuda() && ranks > MAX_CUDA_RANKS) {
@@ -93,6 +94,18 @@ public final class Job implements Serializable {
         return this;
     }
 
+    /** For ranks that are processes, in place of the usual ones. */
+    public Job workers(WorkerPool pool) {
+        workers = pool;
+        return this;
+    }
+
+    /** Lets the job take this much longer than others may. */
+    public Job extraTime(Duration extra) {
+        limit = limit.plus(extra);
+        return this;
+    }
+
     /** Joins, runs the script on every rank, and closes. The first rank to fail fails the test. */
     public void run(Script<Rank> script) {
         runUnjoined(seat -> seat.joinAndRun(script));
@@ -110,6 +123,10 @@ public final class Job implements Serializable {
 
     int ranks() {
         return ranks;
+    }
+
+    WorkerPool workers() {
+        return workers == null ? WorkerPool.USUAL : workers;
     }
 
     int outsideBytes() {

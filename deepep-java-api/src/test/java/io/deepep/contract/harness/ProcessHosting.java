@@ -17,7 +17,7 @@ final class ProcessHosting implements Hosting {
 
     ProcessHosting(Job job) {
         this.job = job;
-        this.workers = WorkerPool.first(job.ranks());
+        this.workers = job.workers().first(job.ranks());
     }
 
     @Override

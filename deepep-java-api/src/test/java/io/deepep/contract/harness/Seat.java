@@ -49,9 +49,14 @@ public final class Seat {
 
     /** Joins with the job's settings. The group is closed, at the latest, when every rank's script is over. */
     public Rank join() {
+        return join(device());
+    }
+
+    /** As {@link #join()}, on a device of the script's choice, which must have the back end's kernels. */
+    public Rank join(Device device) {
         ContextKeeper.keepContextOf(backend().processor().device());
         meet();
-        ExpertGroup group = ExpertGroup.join(rendezvous, device(), config());
+        ExpertGroup group = ExpertGroup.join(rendezvous, device, config());
         groups.add(group);
         DeviceInfo info = group.deviceOf(index());
         assertThat(info.kernels())
@@ -62,6 +67,14 @@ public final class Seat {
         Rank rank = new Rank(this, group, new Tensors(group, job.outsideBytes()));
         meet();
         return rank;
+    }
+
+    /** Closes a group together with the other ranks, and forgets it. */
+    public void leave(Rank rank) {
+        meet();
+        rank.group().close();
+        groups.remove(rank.group());
+        meet();
     }
 
     private void assertNodesWereFormed(ExpertGroup group) {

@@ -1,5 +1,6 @@
 package io.deepep.contract.harness;
 
+import java.time.Duration;
 import java.util.Optional;
 
 /** The system properties that shape a run. */
@@ -18,6 +19,15 @@ public final class Settings {
 
     /** Decides all random shapes, routings and data. */
     public static final long SEED = Long.getLong("deepep.test.seed", 1);
+
+    /** The cycles of join, round trip and close in which nothing may leak. */
+    public static final int CYCLES = Integer.getInteger("deepep.test.cycles", 10);
+
+    /** How long the soak lasts on each back end. */
+    public static final Duration SOAK = Duration.ofSeconds(Long.getLong("deepep.test.soakSeconds", 2));
+
+    /** The soak's rest after each round, for a machine that has other work. */
+    public static final Duration SOAK_PAUSE = Duration.ofMillis(Long.getLong("deepep.test.soakPauseMillis", 0));
 
     private Settings() {}
 

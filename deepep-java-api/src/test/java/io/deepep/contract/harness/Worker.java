@@ -8,6 +8,8 @@ import java.nio.channels.ServerSocketChannel;
 import java.nio.channels.SocketChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
+import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
 /** The parent's handle on a JVM that runs {@link WorkerMain}. */
@@ -17,18 +19,19 @@ final class Worker {
     private final Process process;
     private volatile Wire wire;
 
-    private Worker() throws IOException {
+    private Worker(List<String> flags, Map<String, String> environment) throws IOException {
         socketFile = Files.createTempDirectory("deepep-worker").resolve("socket");
         listener = ServerSocketChannel.open(StandardProtocolFamily.UNIX);
         listener.bind(UnixDomainSocketAddress.of(socketFile)).configureBlocking(false);
-        process = Jvm.command(Jvm.rankFlags(), WorkerMain.class, socketFile.toString())
-                .start();
+        ProcessBuilder command = Jvm.command(flags, WorkerMain.class, socketFile.toString());
+        command.environment().putAll(environment);
+        process = command.start();
         Thread.ofPlatform().name("worker-output").daemon().start(this::relayOutput);
     }
 
-    static Worker start() {
+    static Worker start(List<String> flags, Map<String, String> environment) {
         try {
-            return new Worker();
+            return new Worker(flags, environment);
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }

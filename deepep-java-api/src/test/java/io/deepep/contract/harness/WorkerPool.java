@@ -2,27 +2,39 @@ package io.deepep.contract.harness;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
+import java.util.function.IntFunction;
 
-/** Worker JVMs that last for the whole run, so that a test pays for no JVM's or CUDA's start. */
-final class WorkerPool {
-    private static final List<Worker> WORKERS = new ArrayList<>();
+/** Worker JVMs that serve one job after another, so that a test pays for no JVM's or CUDA's start. */
+public final class WorkerPool implements AutoCloseable {
+    /** Lasts for the whole run. */
+    static final WorkerPool USUAL = new WorkerPool(Jvm.rankFlags(), _ -> Map.of());
 
     static {
-        Runtime.getRuntime().addShutdownHook(new Thread(WorkerPool::killAll));
+        Runtime.getRuntime().addShutdownHook(new Thread(USUAL::close));
     }
 
-    private WorkerPool() {}
+    private final List<Worker> workers = new ArrayList<>();
+    private final List<String> flags;
+    private final IntFunction<Map<String, String>> environment;
+
+    /** @param environment the variables to add for the worker that is started for a rank */
+    public WorkerPool(List<String> flags, IntFunction<Map<String, String>> environment) {
+        this.flags = flags;
+        this.environment = environment;
+    }
 
     /** Starts the workers that are missing or dead. Jobs run one at a time. */
-    static synchronized List<Worker> first(int count) {
-        WORKERS.removeIf(worker -> !worker.isAlive());
-        while (WORKERS.size() < count) {
-            WORKERS.add(Worker.start());
+    synchronized List<Worker> first(int count) {
+        workers.removeIf(worker -> !worker.isAlive());
+        while (workers.size() < count) {
+            workers.add(Worker.start(flags, environment.apply(workers.size())));
         }
-        return List.copyOf(WORKERS.subList(0, count));
+        return List.copyOf(workers.subList(0, count));
     }
 
-    private static synchronized void killAll() {
-        WORKERS.forEach(Worker::kill);
+    @Override
+    public synchronized void close() {
+        workers.forEach(Worker::kill);
     }
 }
