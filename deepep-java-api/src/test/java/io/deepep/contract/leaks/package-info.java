@@ -1,0 +1,2 @@
+/** Measures what a process holds, finely enough to show a slow leak. */
+package io.deepep.contract.leaks;
