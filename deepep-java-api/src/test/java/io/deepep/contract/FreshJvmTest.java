@@ -1,5 +1,6 @@
 package io.deepep.contract;
 
+import static io.deepep.contract.UserProgram.RACING_JVMS;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
 import static io.deepep.contract.harness.Nodes.ONE;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -21,7 +22,6 @@ import org.junit.jupiter.api.io.TempDir;
 /** What happens once in a JVM's life. */
 class FreshJvmTest {
     private static final String VECTOR_HINT = "--add-modules jdk.incubator.vector";
-    private static final int RACING_JVMS = 8;
 
     @BackendTest(value = "cpu-threads", nodes = ONE)
     void askingForAMissingGpuFailsAlikeEachTimeAndTheCpuStillWorks() throws Exception {
@@ -69,15 +69,18 @@ class FreshJvmTest {
     }
 
     @BackendTest(value = "cuda-aggressive-processes", nodes = ONE)
-    void jvmsThatStartTogetherWithOneEmptyTemporaryFolderAllLoadCuda(@TempDir Path folder) throws Exception {
+    void jvmsThatStartTogetherWithOneEmptyTemporaryFolderAllLoadCuda(@TempDir Path folder, @TempDir Path gate)
+            throws Exception {
         List<String> flags = new ArrayList<>(Jvm.ownFlags());
         flags.add("-Djava.io.tmpdir=" + folder);
-        Callable<String> start = () -> succeed(Jvm.command(flags, UserProgram.class, "cuda-aggressive-threads"));
+        String meet = UserProgram.MEET + gate;
+        Callable<String> start = () -> succeed(Jvm.command(flags, UserProgram.class, meet, "cuda-aggressive-threads"));
         try (ExecutorService starters = Executors.newFixedThreadPool(RACING_JVMS)) {
             for (Future<String> output : starters.invokeAll(Collections.nCopies(RACING_JVMS, start))) {
                 assertThat(output.get()).contains(UserProgram.KERNELS);
             }
         }
+        assertThat(folder).isDirectoryContaining("glob:**/*JCudaDriver*");
     }
 
     private static String succeed(ProcessBuilder command) throws IOException, InterruptedException {
