@@ -25,10 +25,10 @@ class HugeTensorTest {
     private static final long WINDOW_BYTES = 4500L << 20;
     private static final int TOKENS = 130;
 
-    @BackendTest
+    /** Rows cross between nodes in chunks, so no transport sees these offsets. */
+    @BackendTest(spared = {"*-processes", "*-shm", "*-ucx"})
     void rowsPastFourGibibytesAreIntact(Backend backend) throws IOException {
         assumeTrue(!Settings.QUICK, "a quick run leaves out huge tensors");
-        assumeTrue(!Settings.SPARING || !backend.usesProcesses(), "a sparing run has huge tensors in threads only");
         assumeTrue(backend.isCuda() || availableHostBytes() > 2 * WINDOW_BYTES, "the host has too little free memory");
         backend.job(2)
                 .experts(2)

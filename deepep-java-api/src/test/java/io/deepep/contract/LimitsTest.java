@@ -52,7 +52,9 @@ class LimitsTest {
         });
     }
 
-    @BackendTest("*-threads")
+    @BackendTest(
+            value = "*-threads",
+            spared = {"*-tcp", "*-ucx"})
     void theMostTokens(Backend backend) {
         int tokens = Settings.size(MoeConfig.MAX_TOKENS_PER_RANK, 10_000);
         backend.job(2).topK(1).hidden(1).maxTokens(tokens).windowMiB(128).run(rank -> {

@@ -76,7 +76,7 @@ class NodeJoinTest {
         onRank1(backend, network -> network.withInterface(loopback)).run(UnitLayer::assertGroupWorks);
     }
 
-    @BackendTest(value = "cpu-threads", nodes = SEVERAL)
+    @BackendTest(value = "cpu-threads", nodes = SEVERAL, spared = "*-ucx")
     void sixtyFourRanksWorkAsEightNodesInBothModes(Backend backend) {
         int[] nodes = IntStream.range(0, 64).map(rank -> rank / 8).toArray();
         int[] tokens = IntStream.range(0, 64).map(rank -> rank % 5).toArray();

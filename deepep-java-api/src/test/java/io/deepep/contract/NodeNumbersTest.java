@@ -47,7 +47,12 @@ class NodeNumbersTest {
 
     private static final List<DataType> TOKEN_TYPES = List.of(BF16, F16, F32);
 
-    @BackendTest(nodes = SEVERAL)
+    // Threads meet every transport in every test; processes take the transports in turn.
+    private static final String PROCESSES_BUT_TCP = "*-processes-shm,*-processes-ucx";
+    private static final String PROCESSES_BUT_SHM = "*-processes-tcp,*-processes-ucx";
+    private static final String PROCESSES_BUT_UCX = "*-processes-tcp,*-processes-shm";
+
+    @BackendTest(nodes = SEVERAL, spared = PROCESSES_BUT_TCP)
     void normalModeRoundsEachNodesSumInEverySplitAndLayout(Backend backend) {
         for (int[] split : SPLITS) {
             job(backend, split).run(rank -> {
@@ -60,7 +65,7 @@ class NodeNumbersTest {
         }
     }
 
-    @BackendTest(nodes = SEVERAL)
+    @BackendTest(nodes = SEVERAL, spared = PROCESSES_BUT_SHM)
     void aLaneRoundsEachNodesSumInEverySplitAndLayout(Backend backend) {
         for (int[] split : SPLITS) {
             job(backend, split).run(rank -> {
@@ -71,17 +76,17 @@ class NodeNumbersTest {
         }
     }
 
-    @BackendTest(nodes = SEVERAL)
+    @BackendTest(nodes = SEVERAL, spared = PROCESSES_BUT_UCX)
     void everyPayloadIsForwarded(Backend backend) {
         job(backend, 0, 0, 1, 1).run(rank -> inBothLayouts(rank, NodeNumbersTest::dispatchEveryPayload));
     }
 
-    @BackendTest(nodes = SEVERAL)
+    @BackendTest(nodes = SEVERAL, spared = PROCESSES_BUT_TCP)
     void everyTypeSumsWithEveryOption(Backend backend) {
         job(backend, 0, 1, 0, 1).run(rank -> inBothLayouts(rank, NodeNumbersTest::combineEveryType));
     }
 
-    @BackendTest(nodes = SEVERAL)
+    @BackendTest(nodes = SEVERAL, spared = PROCESSES_BUT_SHM)
     void everyPayloadAndTypeTravelsInTheSmallestChunks(Backend backend) {
         job(backend, 0, 0, 0, 1).chunkBytes(1).run(rank -> {
             inBothLayouts(rank, NodeNumbersTest::dispatchEveryPayload);
@@ -89,7 +94,7 @@ class NodeNumbersTest {
         });
     }
 
-    @BackendTest(nodes = SEVERAL)
+    @BackendTest(nodes = SEVERAL, spared = PROCESSES_BUT_UCX)
     void aLaneCarriesEveryPayloadAndType(Backend backend) {
         job(backend, 0, 1, 0, 1).run(rank -> {
             LaneConfig byRank = LaneConfig.of(20, Layout.byRank());
@@ -104,7 +109,7 @@ class NodeNumbersTest {
         });
     }
 
-    @BackendTest(nodes = SEVERAL)
+    @BackendTest(nodes = SEVERAL, spared = PROCESSES_BUT_TCP)
     void tensorsMayBeUnalignedAndOutsideTheWindow(Backend backend) {
         for (int hidden : new int[] {7, 256}) {
             job(backend, 0, 0, 1, 1).hidden(hidden).outsideMiB(2).run(rank -> {
@@ -121,7 +126,7 @@ class NodeNumbersTest {
         }
     }
 
-    @BackendTest(nodes = SEVERAL)
+    @BackendTest(nodes = SEVERAL, spared = PROCESSES_BUT_SHM)
     void raggedAndEmptyBatchesCrossInManyChunks(Backend backend) {
         int[][] batches = {{120, 0, 1, 77}, {0, 0, 0, 0}, {0, 0, 128, 0}, {5, 6, 0, 0}, {31, 64, 65, 128}};
         for (int chunkBytes : new int[] {1, 4000}) {
@@ -136,7 +141,7 @@ class NodeNumbersTest {
         }
     }
 
-    @BackendTest(nodes = SEVERAL)
+    @BackendTest(nodes = SEVERAL, spared = PROCESSES_BUT_UCX)
     void aGraphOfUnsynchronisedRoutesReplaysWithNewInputs(Backend backend) {
         job(backend, 0, 0, 1, 1).chunkBytes(2000).run(rank -> {
             EchoLayer captured = new EchoLayer(rank, 40, 0, 7, 33);
@@ -155,7 +160,7 @@ class NodeNumbersTest {
         });
     }
 
-    @BackendTest(nodes = SEVERAL)
+    @BackendTest(nodes = SEVERAL, spared = PROCESSES_BUT_TCP)
     void aGraphOfALanesStepReplaysWithNewInputs(Backend backend) {
         job(backend, 0, 0, 0, 1).run(rank -> {
             EchoStep step = EchoStep.onNewLane(rank, 40, 0, 7, 33);
@@ -170,7 +175,7 @@ class NodeNumbersTest {
         });
     }
 
-    @BackendTest(nodes = SEVERAL)
+    @BackendTest(nodes = SEVERAL, spared = PROCESSES_BUT_SHM)
     void theFirstAndTheLastExpertAddUpInNodesOfAnySize(Backend backend) {
         for (int[] split : new int[][] {{0, 1}, {0, 0, 0, 1}}) {
             backend.job(split.length).nodes(split).experts(12).run(rank -> {

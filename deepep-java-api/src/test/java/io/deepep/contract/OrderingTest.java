@@ -84,7 +84,7 @@ class OrderingTest {
         });
     }
 
-    @BackendTest
+    @BackendTest(spared = "cpu-processes")
     void freshDataIsExactInEveryRoundAtFullSize(Backend backend) {
         int tokens = Settings.size(1024, 64);
         boolean fastest = backend.name().equals("cuda-aggressive-threads");
