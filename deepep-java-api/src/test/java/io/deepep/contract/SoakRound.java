@@ -19,6 +19,7 @@ import java.util.List;
 import java.util.SplittableRandom;
 
 /** Opens one of everything in a group, checks its results in both modes, and closes it all. */
+@SuppressWarnings("ArrayRecordComponent") // Rounds are never compared.
 record SoakRound(Rank rank, int[] tokens, Layout laneLayout, Memory memory) {
     private static final int MOST_TOKENS = 128;
 

@@ -30,12 +30,13 @@ public enum Figure {
     }
 
     /**
-     * No count may rise at all. Bytes may rise once, as when a pool grows, or creep by the slack, as caches fill. A leak
-     * makes them rise by more than that in both halves of a run.
+     * Bytes may rise once, as when a pool grows, or creep by the slack, as caches fill. A leak makes them rise by more than
+     * that in both halves of a run. No count may rise at all, except beside CUDA's driver, whose pools hold mappings and
+     * descriptors.
      */
-    boolean leaks(long before, long midway, long after) {
-        boolean isCount = compareTo(FILES) <= 0;
-        return isCount ? after > before : Math.min(midway - before, after - midway) > slack;
+    boolean leaks(long before, long midway, long after, boolean cuda) {
+        boolean isStrict = !cuda && compareTo(FILES) <= 0;
+        return isStrict ? after > before : Math.min(midway - before, after - midway) > slack;
     }
 
     @Override

@@ -44,7 +44,7 @@ public final class Growth {
 
     public List<Figure> leaks() {
         return readings.getLast().keySet().stream()
-                .filter(figure -> figure.leaks(at(0, figure), at(1, figure), at(2, figure)))
+                .filter(figure -> figure.leaks(at(0, figure), at(1, figure), at(2, figure), gpu.isPresent()))
                 .toList();
     }
 
