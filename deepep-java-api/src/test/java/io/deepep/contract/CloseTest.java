@@ -1,6 +1,7 @@
 package io.deepep.contract;
 
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
+import static io.deepep.contract.harness.Backend.ONE_BUILD_PROCESSES;
 import static io.deepep.contract.harness.Tags.NODES;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
@@ -53,7 +54,7 @@ class CloseTest {
         });
     }
 
-    @BackendTest("cpu-processes")
+    @BackendTest(ONE_BUILD_PROCESSES)
     void closeLeavesNothingAfterAPeerHasExited(Backend backend) {
         backend.job(2).runUnjoined(seat -> {
             joinUseAndClose(seat);
