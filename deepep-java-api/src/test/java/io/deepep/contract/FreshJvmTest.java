@@ -35,8 +35,8 @@ class FreshJvmTest {
 
     @BackendTest(value = "cpu-threads", nodes = ONE)
     void withNoFlagsTheCpuGivesTheSameBitsAndSaysOnceHowToGetTheVectorModule() throws Exception {
-        String output =
-                succeed(Jvm.command(List.of(), UserProgram.class, "cpu-threads", "cpu-threads", "cpu-processes"));
+        String output = succeed(Jvm.command(
+                List.of(), UserProgram.class, UserProgram.BITS + "cpu-threads", "cpu-threads", "cpu-processes"));
         assertThat(linesWith(UserProgram.KERNELS, output)).isNotEmpty().allMatch(line -> line.endsWith("scalar"));
         assertThat(linesWith(VECTOR_HINT, output))
                 .filteredOn(line -> !line.startsWith("[worker"))

@@ -29,10 +29,11 @@ import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.IntStream;
 
-/** A program for fresh JVMs. Each argument is a step: a back end to check, {@code ask-for-cuda} or {@code meet=FOLDER}. */
+/** A program for fresh JVMs. Each argument is a step: a back end to check, {@code bits=BACKEND} to check every type on it, {@code ask-for-cuda} or {@code meet=FOLDER}. */
 final class UserProgram {
     static final String KERNELS = "kernels: ";
     static final String REFUSAL = "refusal: ";
+    static final String BITS = "bits=";
     static final String MEET = "meet=";
     static final int RACING_JVMS = 8;
 
@@ -44,8 +45,10 @@ final class UserProgram {
                 askForMissingCuda();
             } else if (step.startsWith(MEET)) {
                 loadCudaWithTheOthers(Path.of(step.substring(MEET.length())));
+            } else if (step.startsWith(BITS)) {
+                checkAgainstReference(step.substring(BITS.length()), List.of(BF16, F16, F32), 20);
             } else {
-                checkAgainstReference(Backend.matching(step).getFirst());
+                checkAgainstReference(step, List.of(BF16), 1);
             }
         }
     }
@@ -79,12 +82,14 @@ final class UserProgram {
         System.out.println(REFUSAL + failure.exception().getMessage());
     }
 
-    private static void checkAgainstReference(Backend backend) {
+    private static void checkAgainstReference(String name, List<DataType> types, int fewestTokens) {
+        Backend backend = Backend.matching(name).getFirst();
         backend.job(backend.isCuda() ? 1 : 2).topK(3).hidden(200).run(rank -> {
-            int[] tokens =
-                    IntStream.range(0, rank.ranks()).map(source -> 20 + source).toArray();
+            int[] tokens = IntStream.range(0, rank.ranks())
+                    .map(source -> fewestTokens + source)
+                    .toArray();
             try (var route = CheckedRoute.of(rank, Layout.byExpert(4), Ids.random(rank, tokens))) {
-                for (DataType type : List.of(BF16, F16, F32)) {
+                for (DataType type : types) {
                     route.roundTrip(rank, type);
                     CombineCheck.of(type)
                             .rows(EdgeValues.SPECIALS)
