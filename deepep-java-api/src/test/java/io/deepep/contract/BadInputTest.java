@@ -3,6 +3,7 @@ package io.deepep.contract;
 import static io.deepep.DataType.BF16;
 import static io.deepep.DataType.I32;
 import static io.deepep.DataType.I64;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -33,6 +34,7 @@ import org.junit.jupiter.api.Tag;
 
 /** Bad input on one rank fails that call on every rank, and leaves the group usable. */
 @Tag(MEMCHECK)
+@Tag(ANY_TRANSPORT)
 class BadInputTest {
     @BackendTest
     void anIdOutOfRangeIsNamedWithItsBound(Backend backend) {

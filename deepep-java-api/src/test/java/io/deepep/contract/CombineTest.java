@@ -5,6 +5,7 @@ import static io.deepep.DataType.F16;
 import static io.deepep.DataType.F32;
 import static io.deepep.contract.fixtures.CheckedRoute.BY_RANK_AND_PADDED;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static io.deepep.contract.harness.Tags.SINGLE_RANK;
 
@@ -26,6 +27,7 @@ import java.util.List;
 import java.util.SplittableRandom;
 import org.junit.jupiter.api.Tag;
 
+@Tag(ANY_TRANSPORT)
 class CombineTest {
     private static final List<DataType> TOKEN_TYPES = List.of(BF16, F16, F32);
     private static final float TWO_TO_24 = 1 << 24;

@@ -7,6 +7,7 @@ import static io.deepep.DataType.F8_E4M3;
 import static io.deepep.DataType.I64;
 import static io.deepep.DataType.U8;
 import static io.deepep.contract.fixtures.CheckedRoute.BY_RANK_AND_PADDED;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 
 import io.deepep.DataType;
@@ -20,6 +21,7 @@ import java.util.List;
 import org.junit.jupiter.api.Tag;
 
 @Tag(MEMCHECK)
+@Tag(ANY_TRANSPORT)
 class DispatchTest {
     @BackendTest
     void rowsOfEveryTypeArriveUntouched(Backend backend) {

@@ -3,6 +3,7 @@ package io.deepep.contract;
 import static io.deepep.DataType.BF16;
 import static io.deepep.DataType.I32;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 
 import io.deepep.DeviceGraph;
@@ -25,6 +26,7 @@ import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 
+@Tag(ANY_TRANSPORT)
 class GraphTest {
     @BackendTest
     @Tag(MEMCHECK)

@@ -4,6 +4,7 @@ import static io.deepep.DataType.BF16;
 import static io.deepep.DataType.I32;
 import static io.deepep.DataType.I64;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -30,6 +31,7 @@ import org.junit.jupiter.api.Tag;
 
 /** Bad input lets the step run to its end, is reported once, and leaves the lane usable. */
 @Tag(MEMCHECK)
+@Tag(ANY_TRANSPORT)
 class LaneBadInputTest {
     @BackendTest
     void anIdOutOfRangeIsNamedWithItsBound(Backend backend) {

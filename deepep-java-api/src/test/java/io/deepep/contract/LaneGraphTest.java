@@ -4,6 +4,7 @@ import static io.deepep.DataType.I32;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static io.deepep.contract.harness.Tags.SINGLE_RANK;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -25,6 +26,7 @@ import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 
+@Tag(ANY_TRANSPORT)
 class LaneGraphTest {
     @BackendTest
     @Tag(MEMCHECK)

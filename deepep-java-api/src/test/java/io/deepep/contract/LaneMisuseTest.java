@@ -9,6 +9,7 @@ import static io.deepep.DataType.U8;
 import static io.deepep.contract.MisuseTest.assertRefused;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.deepep.Batch;
@@ -24,8 +25,10 @@ import io.deepep.contract.harness.Backend;
 import io.deepep.contract.harness.BackendTest;
 import java.io.Serializable;
 import java.lang.foreign.MemorySegment;
+import org.junit.jupiter.api.Tag;
 
 /** Mistakes in the calling program throw at once and take no turn: one rank makes them, and the step goes on. */
+@Tag(ANY_TRANSPORT)
 class LaneMisuseTest {
     @BackendTest(ONE_PER_DEVICE)
     void sendDispatchRefusesTensorsOfTheWrongKind(Backend backend) {

@@ -7,6 +7,7 @@ import static io.deepep.DataType.F8_E4M3;
 import static io.deepep.DataType.U8;
 import static io.deepep.contract.fixtures.CheckedRoute.BY_RANK_AND_PADDED;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static io.deepep.contract.harness.Tags.SINGLE_RANK;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -40,6 +41,7 @@ import java.util.List;
 import org.junit.jupiter.api.Tag;
 
 /** The forms of a lane's rows, and the arithmetic of its quantisation and its sums. */
+@Tag(ANY_TRANSPORT)
 class LaneNumbersTest {
     private static final List<DataType> TOKEN_TYPES = List.of(BF16, F16, F32);
 

@@ -4,6 +4,7 @@ import static io.deepep.DataType.I32;
 import static io.deepep.DataType.I64;
 import static io.deepep.contract.fixtures.CheckedRoute.BY_RANK_AND_PADDED;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -27,6 +28,7 @@ import java.util.ArrayList;
 import java.util.List;
 import org.junit.jupiter.api.Tag;
 
+@Tag(ANY_TRANSPORT)
 class LanePlacementTest {
     @BackendTest(ONE_PER_DEVICE)
     void eightRanksMayHoldUnequalShares(Backend backend) {

@@ -6,6 +6,7 @@ import static io.deepep.DataType.U8;
 import static io.deepep.contract.fixtures.CheckedRoute.BY_RANK_AND_PADDED;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -31,6 +32,7 @@ import java.util.List;
 import org.junit.jupiter.api.Tag;
 
 /** Batches and routings at the extremes. */
+@Tag(ANY_TRANSPORT)
 class LaneRoutingTest {
     @BackendTest
     @Tag(MEMCHECK)

@@ -8,6 +8,7 @@ import static io.deepep.contract.fixtures.CheckedRoute.LAYOUTS;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static io.deepep.contract.harness.Tags.SINGLE_RANK;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -40,6 +41,7 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
 
 /** Sizes, from the awkward to the largest. */
+@Tag(ANY_TRANSPORT)
 class LaneShapeTest {
     @BackendTest
     @Tag(MEMCHECK)

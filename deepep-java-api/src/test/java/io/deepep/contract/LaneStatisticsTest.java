@@ -2,6 +2,7 @@ package io.deepep.contract;
 
 import static io.deepep.contract.fixtures.CheckedRoute.BY_RANK_AND_PADDED;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.deepep.DeviceGraph;
@@ -20,7 +21,9 @@ import java.util.List;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
+import org.junit.jupiter.api.Tag;
 
+@Tag(ANY_TRANSPORT)
 class LaneStatisticsTest {
     private static final Duration LAG = Duration.ofMillis(200);
 

@@ -3,6 +3,7 @@ package io.deepep.contract;
 import static io.deepep.DataType.BF16;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.deepep.DeviceStream;
@@ -20,7 +21,9 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.SplittableRandom;
+import org.junit.jupiter.api.Tag;
 
+@Tag(ANY_TRANSPORT)
 class LaneStreamTest {
     @BackendTest(ONE_BUILD)
     void phasesKeepTheirPlaceAmongOtherWorkOnTheirStream(Backend backend) {

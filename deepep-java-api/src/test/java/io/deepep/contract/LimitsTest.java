@@ -5,6 +5,7 @@ import static io.deepep.DataType.F32;
 import static io.deepep.DataType.U8;
 import static io.deepep.contract.fixtures.CheckedRoute.BY_RANK_AND_PADDED;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -27,6 +28,7 @@ import java.util.List;
 import org.junit.jupiter.api.Tag;
 
 /** The stated limits work. */
+@Tag(ANY_TRANSPORT)
 class LimitsTest {
     @BackendTest
     @Tag(MEMCHECK)
@@ -52,9 +54,7 @@ class LimitsTest {
         });
     }
 
-    @BackendTest(
-            value = "*-threads",
-            spared = {"*-tcp", "*-ucx"})
+    @BackendTest("*-threads")
     void theMostTokens(Backend backend) {
         int tokens = Settings.size(MoeConfig.MAX_TOKENS_PER_RANK, 10_000);
         backend.job(2).topK(1).hidden(1).maxTokens(tokens).windowMiB(128).run(rank -> {

@@ -8,6 +8,7 @@ import static io.deepep.DataType.I32;
 import static io.deepep.DataType.U8;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.catchThrowable;
 
@@ -29,8 +30,10 @@ import java.io.Serializable;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
+import org.junit.jupiter.api.Tag;
 
 /** Mistakes in the calling program throw at once and take no turn: one rank makes them, and the group still works. */
+@Tag(ANY_TRANSPORT)
 class MisuseTest {
     @BackendTest(ONE_PER_DEVICE)
     void routeRefusesIdsAndKeysOfTheWrongKind(Backend backend) {

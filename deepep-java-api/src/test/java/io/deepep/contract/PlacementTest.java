@@ -4,6 +4,7 @@ import static io.deepep.DataType.BF16;
 import static io.deepep.DataType.I32;
 import static io.deepep.DataType.I64;
 import static io.deepep.contract.fixtures.CheckedRoute.BY_RANK_AND_PADDED;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -25,6 +26,7 @@ import java.util.SplittableRandom;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Tag;
 
+@Tag(ANY_TRANSPORT)
 class PlacementTest {
     static final int[][] SHUFFLED = {{4, 0, 2, 5}, {}, {3, 1}};
     static final int[][] REPLICATED = {{0, 1, 2}, {2, 3, 0}, {0, 3, 3}};

@@ -7,6 +7,7 @@ import static io.deepep.DataType.F8_E4M3;
 import static io.deepep.DataType.I32;
 import static io.deepep.contract.fixtures.CheckedRoute.BY_RANK_AND_PADDED;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static io.deepep.contract.harness.Tags.SINGLE_RANK;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -30,6 +31,7 @@ import java.util.List;
 import org.junit.jupiter.api.Tag;
 
 @Tag(MEMCHECK)
+@Tag(ANY_TRANSPORT)
 class QuantizationTest {
     private static final List<Quantization> FP8_FORMS =
             List.of(Quantization.FP8, Quantization.FP8_POW2, Quantization.FP8_UE8M0);

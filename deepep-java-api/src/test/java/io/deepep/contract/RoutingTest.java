@@ -8,6 +8,7 @@ import static io.deepep.DataType.I64;
 import static io.deepep.contract.fixtures.CheckedRoute.BY_RANK_AND_PADDED;
 import static io.deepep.contract.fixtures.CheckedRoute.LAYOUTS;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -35,6 +36,7 @@ import java.util.ArrayList;
 import java.util.List;
 import org.junit.jupiter.api.Tag;
 
+@Tag(ANY_TRANSPORT)
 class RoutingTest {
     @BackendTest
     @Tag(MEMCHECK)

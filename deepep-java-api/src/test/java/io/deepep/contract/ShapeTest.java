@@ -8,6 +8,7 @@ import static io.deepep.DataType.U8;
 import static io.deepep.contract.fixtures.CheckedRoute.BY_RANK_AND_PADDED;
 import static io.deepep.contract.fixtures.CheckedRoute.LAYOUTS;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static io.deepep.contract.harness.Tags.SINGLE_RANK;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -29,6 +30,7 @@ import io.deepep.contract.harness.Spacing;
 import java.util.List;
 import org.junit.jupiter.api.Tag;
 
+@Tag(ANY_TRANSPORT)
 class ShapeTest {
     @BackendTest
     @Tag(MEMCHECK)

@@ -8,6 +8,7 @@ import static io.deepep.DataType.U8;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static io.deepep.contract.harness.Tags.SINGLE_RANK;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -32,6 +33,7 @@ import io.deepep.contract.harness.Spacing;
 import io.deepep.contract.reference.Matrix;
 import org.junit.jupiter.api.Tag;
 
+@Tag(ANY_TRANSPORT)
 class StreamTest {
     private static final int BALLAST_MIB = 128;
 

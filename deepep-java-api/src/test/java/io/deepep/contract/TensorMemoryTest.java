@@ -6,6 +6,7 @@ import static io.deepep.DataType.F32;
 import static io.deepep.DataType.I32;
 import static io.deepep.DataType.I64;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -31,6 +32,7 @@ import java.nio.FloatBuffer;
 import java.util.List;
 import org.junit.jupiter.api.Tag;
 
+@Tag(ANY_TRANSPORT)
 class TensorMemoryTest {
     @BackendTest
     @Tag(MEMCHECK)

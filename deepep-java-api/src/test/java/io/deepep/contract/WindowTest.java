@@ -7,6 +7,7 @@ import static io.deepep.DataType.U8;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -37,6 +38,7 @@ import java.util.SplittableRandom;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.Tag;
 
+@Tag(ANY_TRANSPORT)
 class WindowTest {
     @BackendTest(value = ONE_PER_DEVICE, nodes = ONE)
     void theSizeQueryMatchesWhatJoiningGives(Backend backend) {

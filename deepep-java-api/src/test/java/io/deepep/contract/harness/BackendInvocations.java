@@ -1,5 +1,6 @@
 package io.deepep.contract.harness;
 
+import io.deepep.Network.Transport;
 import java.util.List;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.extension.ConditionEvaluationResult;
@@ -28,15 +29,28 @@ final class BackendInvocations implements TestTemplateInvocationContextProvider 
         return selected(context).stream()
                 .filter(backend -> named.contains(backend) || named.contains(backend.inOneNode()))
                 .filter(test.nodes()::admit)
-                .filter(backend -> !isSpared(test, backend))
+                .filter(backend -> !isSpared(context, test, backend))
                 .map(Invocation::new);
     }
 
-    private static boolean isSpared(BackendTest test, Backend backend) {
-        return Settings.SPARING
-                && Settings.BACKENDS.isEmpty()
-                && Stream.of(test.spared())
+    private static boolean isSpared(ExtensionContext context, BackendTest test, Backend backend) {
+        if (!Settings.SPARING || Settings.BACKENDS.isPresent()) {
+            return false;
+        }
+        boolean takesOne = backend.spansNodes() && context.getTags().contains(Tags.ANY_TRANSPORT);
+        return (takesOne && backend.transport() != transportOf(context))
+                || Stream.of(test.spared())
                         .anyMatch(glob -> Backend.matching(glob).contains(backend));
+    }
+
+    /** The test's name and the seed choose among those that this machine has. */
+    private static Transport transportOf(ExtensionContext context) {
+        List<Transport> usable = Stream.of(Transport.values())
+                .filter(transport ->
+                        transport != Transport.UCX || Ucx.whyMissing().isEmpty())
+                .toList();
+        long choice = Settings.SEED + context.getRequiredTestMethod().getName().hashCode();
+        return usable.get(Math.floorMod(choice, usable.size()));
     }
 
     private static List<Backend> selected(ExtensionContext context) {

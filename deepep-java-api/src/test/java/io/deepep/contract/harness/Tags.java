@@ -11,5 +11,8 @@ public final class Tags {
     /** A compact subset that covers every kernel path between nodes. */
     public static final String NODES = "nodes";
 
+    /** Tests of numbers, shapes and arguments, which no transport knows of. In a sparing run each takes one of them. */
+    public static final String ANY_TRANSPORT = "any-transport";
+
     private Tags() {}
 }
