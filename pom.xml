@@ -32,9 +32,12 @@
     <netty.version>4.2.21.Final</netty.version>
     <agrona.version>2.3.2</agrona.version>
     <junit.version>5.14.5</junit.version>
-    <test.jvm.flags>--enable-native-access=ALL-UNNAMED --add-modules=jdk.incubator.vector --add-opens=java.base/jdk.internal.misc=ALL-UNNAMED</test.jvm.flags>
-    <!-- Short-lived JVMs lose more to the optimising compiler than they gain. The library's three modules keep it. -->
-    <test.jit.flags>-XX:TieredStopAtLevel=1</test.jit.flags>
+    <test.jvm.flags>--enable-native-access=ALL-UNNAMED --add-opens=java.base/jdk.internal.misc=ALL-UNNAMED</test.jvm.flags>
+    <!--
+      Short-lived JVMs lose more to the optimising compiler than they gain, and without it the Vector API is far slower
+      than the scalar kernels. The library's three modules keep both.
+    -->
+    <test.jit.flags>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</test.jit.flags>
     <!-- Ordinals are the codes in shared memory, which the protocol version guards. -->
     <errorprone.flags>-Xplugin:ErrorProne -Xep:EnumOrdinal:OFF -XepExcludedPaths:.*/target/generated-.*</errorprone.flags>
   </properties>

@@ -14,7 +14,7 @@
 
   <properties>
     <module.name>io.deepep.transport</module.name>
-    <test.jit.flags />
+    <test.jit.flags>--add-modules=jdk.incubator.vector</test.jit.flags>
   </properties>
 
   <dependencies>

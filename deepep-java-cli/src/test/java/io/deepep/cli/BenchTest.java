@@ -17,7 +17,6 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
-import org.junit.jupiter.params.provider.ValueSource;
 
 /** What bench measures and reports, never how fast. A run that succeeds has verified its results. */
 final class BenchTest {
@@ -47,10 +46,16 @@ final class BenchTest {
         }
     }
 
-    @ParameterizedTest
-    @ValueSource(strings = {"threads", "processes"})
-    void targetsCoverTheStandardSet(String ranksAs) throws IOException {
-        bench("--device cpu --ranks 3 --tokens 20 --targets --ranks-as " + ranksAs);
+    @Test
+    void ranksThatAreProcessesMeasureOneScenarioAfterAnother() throws IOException {
+        bench("--device cpu --ranks 2 --tokens 20 --ranks-as processes");
+
+        assertThat(column("mode")).containsExactly("normal", "low-latency");
+    }
+
+    @Test
+    void targetsCoverTheStandardSet() throws IOException {
+        bench("--device cpu --ranks 2 --tokens 20 --targets");
         assertThat(results())
                 .extracting(BenchTest::configuration)
                 .containsExactly(

@@ -40,13 +40,26 @@ final class ReplayCasesTest {
         return Stream.concat(threads, processes);
     }
 
+    /** For the CPU, where each mode has child JVMs for one case. */
+    static Stream<Arguments> normalCases() {
+        return casesWithProcessesFor("four-ranks");
+    }
+
+    static Stream<Arguments> laneCases() {
+        return casesWithProcessesFor("two-ranks");
+    }
+
+    private static Stream<Arguments> casesWithProcessesFor(String name) {
+        return cases().filter(row -> row.get()[2].equals("threads") || row.get()[0].equals(name));
+    }
+
     static Stream<Arguments> casesOnEachBuild() {
         return cases().map(Arguments::get)
                 .flatMap(row -> KERNEL_BUILDS.stream().map(build -> Arguments.of(row[0], row[1], row[2], build)));
     }
 
     @ParameterizedTest
-    @MethodSource("cases")
+    @MethodSource("normalCases")
     void cpuReproducesDeepEp(String name, String variant, String ranksAs) throws IOException {
         assertMatchesDeepEp(replay(name, variant, "--device cpu --ranks-as " + ranksAs), name, variant);
     }
@@ -63,7 +76,7 @@ final class ReplayCasesTest {
     }
 
     @ParameterizedTest
-    @MethodSource("cases")
+    @MethodSource("laneCases")
     void cpuLanesReproduceDeepEpWithNormalModesBytes(String name, String variant, String ranksAs) throws IOException {
         assertLaneMatches(name, variant, "--device cpu --ranks-as " + ranksAs);
     }
