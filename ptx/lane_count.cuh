@@ -70,6 +70,11 @@ __device__ inline bool countIds(uint4 ids, int* counts) {
     return ~(ids.x & ids.y & ids.z & ids.w) != 0;
 }
 
+// In global memory, since with the most ranks and experts the tallies fill the shared memory that any GPU has.
+__device__ inline void countToken(const Group& group, const Lane& lane, int source) {
+    atomicAdd(reinterpret_cast<u64*>(lane.totals + tokensCounter(group, source)), 1);
+}
+
 // The places whose ids a thread loads before it waits for any.
 constexpr int kPlacesAtOnce = 2;
 
@@ -101,6 +106,7 @@ __device__ inline void countSlots(const Group& group, const Lane& lane, const Ta
 #pragma unroll
         for (int i = 0; i < kPlacesAtOnce; i++) {
             if (isHere[i] && !lane.isByExpert()) atomicAdd(&countsOf(i)[tallies.experts], 1);
+            if (isHere[i] && publishes()) countToken(group, lane, (first + i * kWaitThreads) >> tokenBits);
         }
     }
 }
@@ -140,6 +146,15 @@ __device__ inline void publishNothing(const Group& group, const Lane& lane) {
 #pragma unroll 1
     for (int i = threadInWarp(); i <= 2 * group.maxLocalExperts; i += kWarpSize) lane.counts[i] = 0;
     if (threadInWarp() == 0) lane.state->rows = 0;
+}
+
+// One warp of the block that publishes.
+__device__ inline void reportTokens(const Group& group, const Lane& lane) {
+#pragma unroll 1
+    for (int source = threadInWarp(); source < group.ranks; source += kWarpSize) {
+        int counter = tokensCounter(group, source);
+        storeFresh(lane.report->counters[counter], loadFresh(lane.totals[counter]));
+    }
 }
 
 // One warp. False if the rows do not fit.

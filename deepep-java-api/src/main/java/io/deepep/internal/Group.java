@@ -6,6 +6,7 @@ import io.deepep.DeviceInfo;
 import io.deepep.DeviceStream;
 import io.deepep.Dispatch;
 import io.deepep.ExpertGroup;
+import io.deepep.GroupStatistics;
 import io.deepep.Lane;
 import io.deepep.LaneConfig;
 import io.deepep.MoeConfig;
@@ -20,6 +21,7 @@ import io.deepep.kernels.Queue;
 import java.lang.foreign.MemorySegment;
 import java.lang.ref.Reference;
 import java.time.Duration;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 import java.util.function.Function;
@@ -35,6 +37,10 @@ final class Group implements ExpertGroup {
     private final WindowHeap heap;
     private final NormalMode normalMode;
     private final Lanes lanes;
+    private final Bookkeeper books;
+    private final Members members;
+    private final Lineage lineage;
+    private final Succession succession;
 
     // Made once, since a decoding loop that calls these must not allocate.
     private final Runnable awaitAndCheckAll = this::awaitAndCheckAll;
@@ -42,8 +48,11 @@ final class Group implements ExpertGroup {
 
     private volatile Placement placement;
 
-    Group(Node node) {
+    Group(Node node, Lineage lineage) {
         this.node = node;
+        this.lineage = lineage;
+        succession = new Succession(lineage);
+        members = node.plan().members();
         placement = node.plan().placement();
         health = new Health(node, lifetime);
         streams = new Streams(node, lifetime, health);
@@ -51,17 +60,25 @@ final class Group implements ExpertGroup {
         long control = node.layout().controlBytes();
         heap = new WindowHeap(node.window() + control, node.plan().windowBytes() - control);
         normalMode = new NormalMode(node, heap, order);
-        lanes = new Lanes(node, heap, normalMode, order, streams, health);
+        books = new Bookkeeper(node);
+        lanes = new Lanes(node, heap, normalMode, order, streams, health, books);
+        node.cleanUps().push(books::close);
+        node.cleanUps().push(Journal.watch(node.publicRank(), members, books));
     }
 
     @Override
     public int rank() {
-        return node.rank();
+        return node.publicRank();
     }
 
     @Override
     public int ranks() {
-        return node.layout().ranks();
+        return members.all();
+    }
+
+    @Override
+    public List<Integer> members() {
+        return members.ranks();
     }
 
     @Override
@@ -71,12 +88,12 @@ final class Group implements ExpertGroup {
 
     @Override
     public DeviceInfo deviceOf(int rank) {
-        return node.devices().get(Checks.inRange("rank", rank, 0, ranks() - 1));
+        return node.devices().get(members.indexOf(rank));
     }
 
     @Override
     public PeerPath pathTo(int rank) {
-        return node.pathTo(Checks.inRange("rank", rank, 0, ranks() - 1));
+        return node.pathTo(members.indexOf(rank));
     }
 
     @Override
@@ -90,7 +107,7 @@ final class Group implements ExpertGroup {
         Checks.inRange("the placement's number of experts", next.experts(), config().experts(), config().experts());
         Checks.inRange(
                 "the most experts on a rank",
-                Plan.mostLocalExperts(next),
+                Placements.mostLocalExperts(next),
                 1,
                 node.layout().maxLocalExperts());
         call(next, queue -> {
@@ -98,8 +115,19 @@ final class Group implements ExpertGroup {
             awaitAndCheck();
             node.writePlacement(next);
             placement = next;
+            books.setPlacement(next);
             lanes.setLocalExperts(localExperts());
         });
+    }
+
+    @Override
+    public List<Integer> lostExperts() {
+        return members.lostExperts(placement);
+    }
+
+    @Override
+    public void findLostSlots(Tensor topkIds, Tensor masks) {
+        call(new Tensor[] {topkIds, masks}, queue -> normalMode.findLostSlots(queue, topkIds, masks));
     }
 
     int localExperts() {
@@ -288,12 +316,53 @@ final class Group implements ExpertGroup {
     }
 
     @Override
+    public GroupStatistics statistics() {
+        return books.snapshot().orElseThrow(() -> new IllegalStateException("the group is closed"));
+    }
+
+    @Override
     public void abort() {
         lifetime.ifOpen(health::abort);
     }
 
     @Override
+    public ExpertGroup recover() {
+        return recover(timeout());
+    }
+
+    @Override
+    public ExpertGroup recover(Duration patience) {
+        Checks.timeout(patience);
+        lifetime.run(health::abortUnlessBroken);
+        return succeed(patience, false);
+    }
+
+    @Override
+    public ExpertGroup admit() {
+        boolean anyWaits = inTurn(this, queue -> {
+            Health.requireNotCapturing(queue);
+            awaitAndCheckAll();
+            return normalMode.poll(queue, Operation.ADMIT, lineage.hasApplicant(), health);
+        });
+        return anyWaits ? succeed(timeout(), true) : this;
+    }
+
+    private Duration timeout() {
+        return lifetime.get(() -> Duration.ofNanos(node.backend().mailbox().timeoutNs()));
+    }
+
+    private ExpertGroup succeed(Duration patience, boolean admits) {
+        Predecessor old = lifetime.get(() -> new Predecessor(shutdown(), placement));
+        return succession.passOn(() -> lineage.succeed(old, patience, admits), rank());
+    }
+
+    private Shutdown shutdown() {
+        return new Shutdown(node, lifetime, streams);
+    }
+
+    @Override
     public void close() {
-        new Shutdown(node, lifetime, streams).run();
+        shutdown().run();
+        succession.end();
     }
 }

@@ -5,6 +5,9 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 import io.deepep.Layout;
 import io.deepep.MoeConfig;
 import io.deepep.Routing;
+import io.deepep.Tensor;
+import io.deepep.kernels.CallCounters.Counter;
+import io.deepep.kernels.CallCounters.Meter;
 import io.deepep.kernels.Cause;
 import io.deepep.kernels.ChunkSlots;
 import io.deepep.kernels.Fault;
@@ -22,6 +25,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.function.IntConsumer;
 import java.util.function.ToLongBiFunction;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -57,7 +61,7 @@ final class NormalMode {
     }
 
     NewRoute route(Queue queue, Routing routing) {
-        Plane ids = arguments.ids(routing);
+        Plane ids = arguments.ids(routing.topkIds());
         Plane keys = arguments.keys(routing);
         Header header = header(Operation.ROUTE).set(Field.LAYOUT, FieldCodes.of(routing.layout()));
         long capacity = Math.min(node.plan().maxRows(), routing.capacity().orElse(Integer.MAX_VALUE));
@@ -74,7 +78,7 @@ final class NormalMode {
 
     private NewRoute allocateRoute(Queue queue, Header header, int tokens, Layout layout) {
         int experts = node.layout().maxLocalExperts();
-        long bytes = RouteMemory.bytes(experts, tokens, config.topK());
+        long bytes = RouteMemory.bytes(node.layout().ranks(), experts, tokens, config.topK());
         boolean tooMany = tokens > config.maxTokensPerRank();
         Optional<WindowHeap.Block> block = tooMany ? Optional.empty() : heap.allocate(bytes, queue);
         if (tooMany) {
@@ -96,6 +100,8 @@ final class NormalMode {
         Map<Part, Plane> parts = arguments.written(route, call);
         Header header = dispatchHeader(call);
         long room = room(route, call.rows(), call.rowScales(), call.rowValues(), call.rowIds());
+        long sentBytes = scatter.sentRow().rowBytes() + scatter.sentScales().rowBytes();
+        var meter = new Meter(route.memory().tokensBySource(), Counter.DISPATCH_BYTES, sentBytes);
 
         try (ReceivingSide receiving = new ReceivingSide(node, heap, queue, header, room)) {
             parts.forEach(receiving::add);
@@ -103,7 +109,7 @@ final class NormalMode {
                 receiving.addSources();
             }
             order.follow(queue);
-            kernels.open(queue, header, route.memory().address(), room);
+            kernels.open(queue, header, route.memory().address(), room, meter);
             scatter(queue, route, scatter);
             kernels.close(queue);
             if (receiving.needsArranging()) {
@@ -120,6 +126,10 @@ final class NormalMode {
                 .set(Field.TYPE, FieldCodes.typeOf(call.y()))
                 .set(Field.OPTIONS, FieldCodes.options(call.values() != null, call.weights() != null));
         long room = room(route, call.rows(), call.rowValues());
+        var meter = new Meter(
+                route.memory().rowsBySource(node.layout().ranks()),
+                Counter.COMBINE_BYTES,
+                gather.y().rowBytes());
 
         try (ReceivingSide receiving = new ReceivingSide(node, heap, queue, header, room)) {
             parts.forEach(receiving::add);
@@ -127,7 +137,7 @@ final class NormalMode {
             if (receiving.needsArranging()) {
                 kernels.arrange(queue, route.memory(), receiving.beforeCombine());
             }
-            kernels.open(queue, header, route.memory().address(), room);
+            kernels.open(queue, header, route.memory().address(), room, meter);
             gather(queue, route, gather);
             kernels.close(queue);
             order.extend(queue);
@@ -160,9 +170,26 @@ final class NormalMode {
         }
     }
 
+    void findLostSlots(Queue queue, Tensor topkIds, Tensor masks) {
+        Plane ids = arguments.ids(topkIds);
+        Plane found = arguments.masks(masks, topkIds.rows());
+        order.follow(queue);
+        kernels.findLostSlots(queue, ids, found, topkIds.rows());
+        order.extend(queue);
+    }
+
+    /** A call that synchronises, and says whether any rank gave true. */
+    boolean poll(Queue queue, Operation operation, boolean vote, Health health) {
+        Header header = header(operation);
+        header.announce(Part.ROWS, vote ? 1 : 0, 0, 0);
+        ToLongBiFunction<Part, Integer> votes = gatherOffsets(queue, header, health);
+        health.check();
+        return IntStream.range(0, node.layout().ranks()).anyMatch(peer -> votes.applyAsLong(Part.ROWS, peer) != 0);
+    }
+
     void barrier(Queue queue, Operation operation) {
         order.follow(queue);
-        kernels.open(queue, header(operation), 0, 0);
+        kernels.open(queue, header(operation), 0, 0, Meter.NONE);
         kernels.close(queue);
         order.extend(queue);
     }
@@ -170,7 +197,7 @@ final class NormalMode {
     /** A call that synchronises, and gives a function from a part and a rank to the offset that was announced. */
     ToLongBiFunction<Part, Integer> gatherOffsets(Queue queue, Header header, Health health) {
         order.follow(queue);
-        kernels.open(queue, header, 0, 0);
+        kernels.open(queue, header, 0, 0, Meter.NONE);
         order.extend(queue);
         health.awaitIdle(queue);
         MemorySegment inboxes = node.readInboxes(queue);

@@ -27,12 +27,13 @@ record Shutdown(Node node, Lifetime lifetime, Streams streams) {
         if (stopped) {
             lifetime.releaseLeases();
             node.cleanUps().forEach(Runnable::run);
+            Journal.closed(node.publicRank());
         } else {
             System.getLogger("io.deepep")
                     .log(
                             Level.WARNING,
                             "Rank {0} closed with work still running, so its memory was not freed.",
-                            node.rank());
+                            node.publicRank());
         }
     }
 

@@ -19,19 +19,25 @@ final class Worker {
     private final Process process;
     private volatile Wire wire;
 
-    private Worker(List<String> flags, Map<String, String> environment) throws IOException {
+    private Worker(List<String> prefix, List<String> flags, Map<String, String> environment) throws IOException {
         socketFile = Files.createTempDirectory("deepep-worker").resolve("socket");
         listener = ServerSocketChannel.open(StandardProtocolFamily.UNIX);
         listener.bind(UnixDomainSocketAddress.of(socketFile)).configureBlocking(false);
         ProcessBuilder command = Jvm.command(flags, WorkerMain.class, socketFile.toString());
         command.environment().putAll(environment);
+        command.command().addAll(0, prefix);
         process = command.start();
         Thread.ofPlatform().name("worker-output").daemon().start(this::relayOutput);
     }
 
-    static Worker start(List<String> flags, Map<String, String> environment) {
+    /** @param prefix goes before the JVM's command */
+    static Worker start(List<String> prefix) {
+        return start(prefix, Jvm.rankFlags(), Map.of());
+    }
+
+    static Worker start(List<String> prefix, List<String> flags, Map<String, String> environment) {
         try {
-            return new Worker(flags, environment);
+            return new Worker(prefix, flags, environment);
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }
@@ -62,11 +68,15 @@ final class Worker {
                 process.getOutputStream().close();
                 process.waitFor();
             }
-            case STOPPED ->
-                new ProcessBuilder("sh", "-c", "kill -STOP " + process.pid())
-                        .start()
-                        .waitFor();
+            case STOPPED -> signal("STOP");
+            case CUT_OFF -> throw new IllegalArgumentException("that befalls a host, not a process");
         }
+    }
+
+    void signal(String name) throws IOException, InterruptedException {
+        new ProcessBuilder("sh", "-c", "kill -%s %d".formatted(name, process.pid()))
+                .start()
+                .waitFor();
     }
 
     void kill() {

@@ -28,7 +28,7 @@ public final class WorkerPool implements AutoCloseable {
     synchronized List<Worker> first(int count) {
         workers.removeIf(worker -> !worker.isAlive());
         while (workers.size() < count) {
-            workers.add(Worker.start(flags, environment.apply(workers.size())));
+            workers.add(Worker.start(List.of(), flags, environment.apply(workers.size())));
         }
         return List.copyOf(workers.subList(0, count));
     }

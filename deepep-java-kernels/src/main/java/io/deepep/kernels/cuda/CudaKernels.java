@@ -1,5 +1,6 @@
 package io.deepep.kernels.cuda;
 
+import io.deepep.kernels.CallCounters;
 import io.deepep.kernels.Header;
 import io.deepep.kernels.Kernels;
 import io.deepep.kernels.LaneKernels;
@@ -28,6 +29,7 @@ final class CudaKernels implements Kernels {
     private final long countSlots;
     private final long agreeOnRoute;
     private final long placeSlots;
+    private final long findLostSlots;
     private final long openCall;
     private final long closeCall;
     private final long scatterCopies;
@@ -55,6 +57,7 @@ final class CudaKernels implements Kernels {
         countSlots = program.kernel("count_slots");
         agreeOnRoute = program.kernel("agree_on_route");
         placeSlots = program.kernel("place_slots");
+        findLostSlots = program.kernel("find_lost_slots");
         openCall = program.kernel("open_call");
         closeCall = program.kernel("close_call");
         scatterCopies = spansNodes ? ABSENT : program.kernel("scatter_copies");
@@ -93,8 +96,15 @@ final class CudaKernels implements Kernels {
     }
 
     @Override
-    public void open(Queue queue, Header header, long routeState, long room) {
+    public void findLostSlots(Queue queue, Plane ids, Plane masks, int tokens) {
+        arguments.start().add(ids).add(masks).add(tokens);
+        launch(findLostSlots, Math.clamp(Math.ceilDiv(tokens, DATA_THREADS), 1, sms), DATA_THREADS, queue);
+    }
+
+    @Override
+    public void open(Queue queue, Header header, long routeState, long room, CallCounters.Meter meter) {
         arguments.start().add(header).add(routeState).add(room);
+        arguments.add(meter.rowsBySource()).add(meter.counter().ordinal()).add(meter.rowBytes());
         launch(openCall, 1, WAIT_THREADS, queue);
     }
 
