@@ -31,7 +31,7 @@ class StatisticsTest {
     @BackendTest
     void bytesAndLoadAreExactInNormalMode(Backend backend) {
         backend.job(2).run(rank -> {
-            int here = rank.index() == 0 ? 1 : 0;
+            long here = rank.index() == 0 ? 1 : 0;
             new UnitLayer(rank, Layout.byExpert(4), rank.index() + 1, 0, 1).assertRunsTo(1.5f);
             GroupStatistics first = rank.group().statistics();
             assertBytes(first::dispatchBytes, here * ROW, here * 2 * ROW);
@@ -49,7 +49,7 @@ class StatisticsTest {
     @BackendTest
     void lanesCountTooAndStayCountedWhenClosed(Backend backend) {
         backend.job(2).run(rank -> {
-            int here = rank.index();
+            long here = rank.index();
             try (Lane lane = Lanes.open(rank, LaneConfig.of(8, Layout.byRank()).quantized(Quantization.FP8))) {
                 UnitStep step = new UnitStep(rank, lane, rank.index() + 1, 2, 3);
                 step.allPhases();
