@@ -31,7 +31,11 @@ final class DoctorTest {
         assertThat(run.exitCode()).as(run.out()).isZero();
         assertThat(report.get("ok").asBoolean()).isTrue();
         assertThat(report.get("failed_probes")).isEmpty();
-        assertThat(report.at("/jvm/missing_flags")).isEmpty();
+        boolean hasVectors =
+                ModuleLayer.boot().findModule("jdk.incubator.vector").isPresent();
+        assertThat(report.at("/jvm/missing_flags"))
+                .extracting(JsonNode::asText)
+                .isEqualTo(hasVectors ? List.of() : List.of("--add-modules=jdk.incubator.vector"));
         assertThat(report.at("/launcher/found").asBoolean(true)).isFalse();
         assertThat(report.at("/cuda/why_unusable").textValue())
                 .isEqualTo(Device.whyNoCuda().orElse(null));
