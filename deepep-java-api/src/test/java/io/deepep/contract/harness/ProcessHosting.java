@@ -18,7 +18,7 @@ final class ProcessHosting implements Hosting {
     ProcessHosting(Job job) {
         this.job = job;
         workers = job.hosts() == null
-                ? WorkerPool.first(job.ranks())
+                ? job.workers().first(job.ranks())
                 : job.hosts().workers();
         root = job.hosts() == null ? freeLoopbackAddress() : job.hosts().root();
     }

@@ -9,6 +9,7 @@ import java.nio.channels.SocketChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
 /** The parent's handle on a JVM that runs {@link WorkerMain}. */
@@ -18,24 +19,25 @@ final class Worker {
     private final Process process;
     private volatile Wire wire;
 
-    private Worker(List<String> prefix) throws IOException {
+    private Worker(List<String> prefix, List<String> flags, Map<String, String> environment) throws IOException {
         socketFile = Files.createTempDirectory("deepep-worker").resolve("socket");
         listener = ServerSocketChannel.open(StandardProtocolFamily.UNIX);
         listener.bind(UnixDomainSocketAddress.of(socketFile)).configureBlocking(false);
-        ProcessBuilder command = Jvm.command(Jvm.rankFlags(), WorkerMain.class, socketFile.toString());
+        ProcessBuilder command = Jvm.command(flags, WorkerMain.class, socketFile.toString());
+        command.environment().putAll(environment);
         command.command().addAll(0, prefix);
         process = command.start();
         Thread.ofPlatform().name("worker-output").daemon().start(this::relayOutput);
     }
 
-    static Worker start() {
-        return start(List.of());
-    }
-
     /** @param prefix goes before the JVM's command */
     static Worker start(List<String> prefix) {
+        return start(prefix, Jvm.rankFlags(), Map.of());
+    }
+
+    static Worker start(List<String> prefix, List<String> flags, Map<String, String> environment) {
         try {
-            return new Worker(prefix);
+            return new Worker(prefix, flags, environment);
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }
