@@ -3,6 +3,8 @@
 // to half an SM.
 #include "agree.cuh"
 #include "arrange.cuh"
+#include "gate_backward.cuh"
+#include "gate_forward.cuh"
 #include "gather.cuh"
 #include "lane_combine.cuh"
 #include "lane_pack.cuh"
@@ -116,4 +118,13 @@ HALF_SM_KERNEL lane_receive_combine(Group group, Lane lane, Plane y, Plane bias,
 
 HALF_SM_KERNEL lane_leave(Group group, Lane lane) {
     leaveLane(group, lane);
+}
+
+// CudaGate launches these two, with a warp for each token. They know no group, and keep to no budget.
+extern "C" __global__ void gate_forward(GateInput input, GateTensors tensors) {
+    if (tokenOfWarp() < input.tokens) gateToken(input, tensors, tokenOfWarp());
+}
+
+extern "C" __global__ void gate_backward(GateInput input, GateGradients gradients) {
+    if (tokenOfWarp() < input.tokens) gateTokenBackward(input, gradients, tokenOfWarp());
 }

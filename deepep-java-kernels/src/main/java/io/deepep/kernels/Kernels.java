@@ -72,6 +72,9 @@ public interface Kernels {
 
     void arrange(Queue queue, RouteMemory route, Arrange arrange);
 
+    /** Gates at least one token. Local, part of no call, and safe from any number of threads at once. */
+    void gate(Queue queue, GateCall call);
+
     /** The kernels of a lane, which on a GPU occupy {@code sms}. Its memory must be initialised before they run. */
     LaneKernels lane(LaneMemory lane, int sms);
 }

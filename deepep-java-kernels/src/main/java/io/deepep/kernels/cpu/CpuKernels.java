@@ -4,6 +4,7 @@ import io.deepep.kernels.CallCounters;
 import io.deepep.kernels.Cause;
 import io.deepep.kernels.Fault;
 import io.deepep.kernels.Field;
+import io.deepep.kernels.GateCall;
 import io.deepep.kernels.Header;
 import io.deepep.kernels.Kernels;
 import io.deepep.kernels.LaneKernels;
@@ -26,6 +27,7 @@ final class CpuKernels implements Kernels {
     private final CpuExchange exchange;
     private final CpuRouter router;
     private final Optional<CpuRelay> rounds;
+    private final CpuGate gate;
     private boolean skipping;
 
     CpuKernels(Windows windows, Mailbox mailbox, Workers workers, Scratch scratch, RowMath math) {
@@ -35,6 +37,7 @@ final class CpuKernels implements Kernels {
         this.math = math;
         exchange = new CpuExchange(windows, new Breaker(windows, mailbox));
         router = new CpuRouter(windows, exchange);
+        gate = new CpuGate(windows.layout(), workers, scratch);
         rounds = windows.staging().map(staging -> new CpuRelay(windows, exchange.breaker, workers, scratch, staging));
     }
 
@@ -130,6 +133,11 @@ final class CpuKernels implements Kernels {
             int rows = (int) Math.min(arrange.room(), Memory.getLong(route.address() + RouteMemory.ROWS));
             workers.forEach(rows, arrange.rows().to().rowBytes(), new CpuArrange(route, arrange), scratch);
         }
+    }
+
+    @Override
+    public void gate(Queue queue, GateCall call) {
+        gate.run(call);
     }
 
     @Override

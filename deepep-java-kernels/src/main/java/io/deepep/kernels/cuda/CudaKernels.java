@@ -1,6 +1,7 @@
 package io.deepep.kernels.cuda;
 
 import io.deepep.kernels.CallCounters;
+import io.deepep.kernels.GateCall;
 import io.deepep.kernels.Header;
 import io.deepep.kernels.Kernels;
 import io.deepep.kernels.LaneKernels;
@@ -41,6 +42,7 @@ final class CudaKernels implements Kernels {
     private final long relayDispatch;
     private final long relayCombine;
     private final CudaLane.EntryPoints laneKernels;
+    private final CudaGate gate;
 
     CudaKernels(
             Context context,
@@ -69,6 +71,7 @@ final class CudaKernels implements Kernels {
         relayDispatch = spansNodes ? program.kernel("relay_dispatch") : ABSENT;
         relayCombine = spansNodes ? program.kernel("relay_combine") : ABSENT;
         laneKernels = new CudaLane.EntryPoints(program, spansNodes);
+        gate = new CudaGate(context, program);
     }
 
     @Override
@@ -165,6 +168,11 @@ final class CudaKernels implements Kernels {
                 .add(arrange.ids());
         arguments.add(arrange.sources()).add(arrange.room()).add(arrange.afterDispatch() ? 1 : 0);
         launch(arrangeRows, sms, DATA_THREADS, queue);
+    }
+
+    @Override
+    public void gate(Queue queue, GateCall call) {
+        gate.run(queue, call);
     }
 
     @Override

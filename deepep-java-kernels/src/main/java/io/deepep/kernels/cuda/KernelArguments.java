@@ -24,7 +24,7 @@ import java.lang.foreign.MemorySegment;
 import java.util.Optional;
 
 /**
- * The parameters of one launch, as 64-bit words in the order of the structs in layout.cuh. Every kernel's first is the
+ * The parameters of one launch, as 64-bit words in the order of the structs in layout.cuh. Most kernels' first is the
  * group, and a lane's second the lane; those are written once. The driver checks the total size against the kernel's.
  */
 final class KernelArguments {
@@ -40,6 +40,11 @@ final class KernelArguments {
             arena.allocateFrom(JAVA_LONG, BUFFER_POINTER, words.address(), BUFFER_SIZE, size.address(), END);
     private final int fixedWords;
     private int count;
+
+    /** For a kernel that knows no group. */
+    KernelArguments() {
+        fixedWords = 0;
+    }
 
     KernelArguments(WindowLayout layout, int rank, long window, long mailbox, Optional<Staging> staging) {
         PlacementTable placement = new PlacementTable(window + layout.placement(), layout);

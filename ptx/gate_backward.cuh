@@ -1,0 +1,81 @@
+// The gradients of a token's logits. GateBackward is its twin, and explains the terms.
+#pragma once
+
+#include "gate_scores.cuh"
+
+struct GateGradients {
+    Plane ids, weights, scores, logits;
+    SMALL logitType;
+};
+static_assert(sizeof(GateGradients) == 21 * sizeof(i64), "each number has a word");
+
+// Fills the slots' ids, with -1 for those that pass no gradient.
+__device__ inline void loadLiveSlots(const Plane& ids, i64 token, const GateRows& rows, int experts) {
+    forOwnSlots(ids.columns, [&](int slot) {
+        i64 id = loadElement(ids.at(token, slot), ids.elementBytes);
+        rows.slotIds[slot] = id >= 0 && id < experts && rows.scores[id] != 0 ? int(id) : -1;
+    });
+}
+
+// Replaces the slots' weights with their terms.
+__device__ inline void findSlotTerms(const GateRule& rule, const float* gradients, const GateRows& rows, int topK) {
+    auto scaled = [&](int slot) { return rows.slotIds[slot] < 0 ? 0.0f : __fmul_rn(gradients[slot], rule.scale); };
+    float mean = 0;
+    if (rule.renormalizes) {
+        mean = orderedSum<1>(topK, [&](int slot) { return __fmul_rn(rows.slotValues[slot], scaled(slot)); });
+    }
+    forOwnSlots(topK, [&](int slot) {
+        rows.slotValues[slot] = __fmul_rn(rows.slotValues[slot], __fsub_rn(scaled(slot), mean));
+    });
+}
+
+// Fills the values with the experts' terms. The thread that owns an expert adds its slots, in order.
+__device__ inline void findExpertTerms(const GateGradients& gradients, i64 token, const GateRows& rows, int experts) {
+    forOwnElements(experts, [&](int expert) {
+        float gradient = gradients.scores.isPresent() ? floatRow(gradients.scores, token)[expert] : 0.0f;
+        rows.values[expert] = rows.scores[expert] == 0 ? 0.0f : __fmul_rn(rows.scores[expert], gradient);
+    });
+    __syncwarp();
+    for (int slot = 0; slot < gradients.ids.columns; slot++) {
+        int id = rows.slotIds[slot];
+        if (id >= 0 && id % kWarpSize == threadInWarp()) {
+            rows.values[id] = __fadd_rn(rows.values[id], rows.slotValues[slot]);
+        }
+    }
+}
+
+// Replaces the experts' terms with their logits' gradients.
+__device__ inline void findLogitGradients(const GateRule& rule, const GateRows& rows, int experts) {
+    float* terms = rows.values;
+    if (rule.sigmoid) {
+        forOwnElements(experts, [&](int expert) {
+            terms[expert] = __fmul_rn(terms[expert], __fsub_rn(1.0f, rows.scores[expert]));
+        });
+        return;
+    }
+    float total = orderedSum(experts, [&](int expert) { return terms[expert]; });
+    forOwnElements(experts, [&](int expert) {
+        terms[expert] = rows.scores[expert] == 0 ? 0.0f : __fmaf_rn(-rows.scores[expert], total, terms[expert]);
+    });
+}
+
+__device__ inline void storeLogitGradients(const GateGradients& gradients, i64 token, const float* values) {
+    withTokenType(gradients.logitType, [&](auto tag) {
+        using Element = typename decltype(tag)::Element;
+        Element* row = reinterpret_cast<Element*>(gradients.logits.at(token));
+        forOwnElements(gradients.logits.columns,
+                       [&](int expert) { row[expert] = Channels<decltype(tag), Element>{{values[expert]}}.narrow(); });
+    });
+}
+
+__device__ inline void gateTokenBackward(const GateInput& input, const GateGradients& gradients, i64 token) {
+    int experts = input.logits.columns, topK = gradients.ids.columns;
+    GateRows rows(input);
+    scoreToken(input, token, rows);
+    loadLiveSlots(gradients.ids, token, rows, experts);
+    weighSlots(input.rule, rows, topK);
+    findSlotTerms(input.rule, floatRow(gradients.weights, token), rows, topK);
+    findExpertTerms(gradients, token, rows, experts);
+    findLogitGradients(input.rule, rows, experts);
+    storeLogitGradients(gradients, token, rows.values);
+}
