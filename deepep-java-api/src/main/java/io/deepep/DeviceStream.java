@@ -14,6 +14,15 @@ public interface DeviceStream extends AutoCloseable {
      */
     void copy(Tensor from, Tensor to);
 
+    /**
+     * Turns logits into ids and weights, with the same bits on CPU and GPU. It involves no other rank and belongs to no
+     * sequence, so only this stream orders it. It only enqueues, can be captured, and is safe from any thread.
+     */
+    void gate(Gating gating);
+
+    /** The backward pass of {@link #gate}, to the logits, on the same terms. */
+    void gateBackward(GatingBackward backward);
+
     /** Marks the work enqueued so far. */
     DeviceEvent record();
 

@@ -3,6 +3,8 @@ package io.deepep.internal;
 import io.deepep.DeviceEvent;
 import io.deepep.DeviceGraph;
 import io.deepep.DeviceStream;
+import io.deepep.Gating;
+import io.deepep.GatingBackward;
 import io.deepep.Tensor;
 import io.deepep.kernels.Backend;
 import io.deepep.kernels.BackendException;
@@ -20,6 +22,7 @@ record GroupStream(
         Health health,
         List<StreamOrder> orders,
         PendingWork pending,
+        Gatekeeper gatekeeper,
         Queue queue,
         Lifetime.Lease lease,
         boolean closeable)
@@ -89,6 +92,18 @@ record GroupStream(
                 Reference.reachabilityFence(target);
             }
         });
+    }
+
+    @Override
+    public void gate(Gating gating) {
+        requireOpen();
+        gatekeeper.forward(queue, (GatingRequest) gating);
+    }
+
+    @Override
+    public void gateBackward(GatingBackward backward) {
+        requireOpen();
+        gatekeeper.backward(queue, (GatingBackwardRequest) backward);
     }
 
     @Override

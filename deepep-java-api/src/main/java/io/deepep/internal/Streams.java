@@ -15,6 +15,7 @@ final class Streams {
     private final Health health;
     private final List<StreamOrder> orders = new CopyOnWriteArrayList<>();
     private final PendingWork pending;
+    private final Gatekeeper gatekeeper;
     private final GroupStream own;
     private final Set<Queue> created = ConcurrentHashMap.newKeySet();
     private volatile GroupStream current;
@@ -24,6 +25,7 @@ final class Streams {
         this.lifetime = lifetime;
         this.health = health;
         pending = new PendingWork(node.backend());
+        gatekeeper = new Gatekeeper(node, lifetime, pending);
         node.cleanUps().push(pending::close);
         node.cleanUps().push(() -> orders.forEach(StreamOrder::close));
         own = stream(node.queue(), lifetime.leaseUntracked(() -> {}), false);
@@ -31,7 +33,7 @@ final class Streams {
     }
 
     private GroupStream stream(Queue queue, Lifetime.Lease lease, boolean closeable) {
-        return new GroupStream(node.backend(), lifetime, health, orders, pending, queue, lease, closeable);
+        return new GroupStream(node.backend(), lifetime, health, orders, pending, gatekeeper, queue, lease, closeable);
     }
 
     /** The chosen stream, or the group's own once that has been closed. */

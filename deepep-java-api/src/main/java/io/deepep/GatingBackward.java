@@ -1,0 +1,23 @@
+package io.deepep;
+
+import io.deepep.internal.GatingBackwardRequest;
+
+/**
+ * The arguments of {@link DeviceStream#gateBackward}. Immutable and reusable. The output may overlap no other tensor of
+ * the call.
+ */
+public interface GatingBackward {
+    /**
+     * From {@code weightGradients}, F32 {@code [T, K]}, overwrites {@code logitGradients}, {@code [T, E]} of BF16, F16 or
+     * F32. The first three arguments are those of the forward pass, whose choice of experts is held constant.
+     *
+     * <p>An id outside {@code [0, E)} is an empty slot. The gradients given for empty slots and for experts that score 0
+     * are ignored, even NaNs, and those experts' logits get 0.
+     */
+    static GatingBackward of(Gate gate, Tensor logits, Tensor topkIds, Tensor weightGradients, Tensor logitGradients) {
+        return GatingBackwardRequest.of(gate, logits, topkIds, weightGradients, logitGradients);
+    }
+
+    /** Adds the gradients of {@link Gating#withScores all scores}, F32 {@code [T, E]}. */
+    GatingBackward withScoreGradients(Tensor scoreGradients);
+}

@@ -1,0 +1,92 @@
+package io.deepep.internal;
+
+import static io.deepep.DataType.BF16;
+import static io.deepep.DataType.F16;
+import static io.deepep.DataType.F32;
+import static io.deepep.DataType.I32;
+import static io.deepep.DataType.I64;
+
+import io.deepep.DataType;
+import io.deepep.MoeConfig;
+import io.deepep.kernels.BackendException;
+import io.deepep.kernels.GateCall;
+import io.deepep.kernels.Queue;
+import java.lang.ref.Reference;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/** Checks gating's tensors against the group, and enqueues it. Safe from any thread; it allocates only to throw. */
+record Gatekeeper(Node node, Lifetime lifetime, PendingWork pending) {
+    private static final List<DataType> LOGIT_TYPES = List.of(BF16, F16, F32);
+    private static final List<DataType> ID_TYPES = List.of(I32, I64);
+    private static final List<DataType> ONLY_F32 = List.of(F32);
+
+    void forward(Queue queue, GatingRequest request) {
+        int tokens = request.logits().rows();
+        checkChoice(request.call(), request.logits(), request.ids());
+        check("topkWeights", request.weights(), ONLY_F32, tokens, config().topK());
+        check("scores", request.scores(), ONLY_F32, tokens, config().experts());
+        checkBias(request.bias());
+        enqueue(queue, request.call(), request);
+    }
+
+    void backward(Queue queue, GatingBackwardRequest request) {
+        int tokens = request.logits().rows();
+        checkChoice(request.call(), request.logits(), request.ids());
+        check("weightGradients", request.weightGradients(), ONLY_F32, tokens, config().topK());
+        check("scoreGradients", request.scoreGradients(), ONLY_F32, tokens, config().experts());
+        check("logitGradients", request.logitGradients(), LOGIT_TYPES, tokens, config().experts());
+        enqueue(queue, request.call(), request);
+    }
+
+    private void checkChoice(GateCall call, TensorView logits, TensorView ids) {
+        int experts = config().experts();
+        int groups = call.input().rule().groups();
+        if (experts % groups != 0) {
+            throw new IllegalArgumentException(
+                    "the gate has %d groups, but that must divide the %d experts".formatted(groups, experts));
+        }
+        check("logits", logits, LOGIT_TYPES, logits.rows(), experts);
+        check("topkIds", ids, ID_TYPES, logits.rows(), config().topK());
+    }
+
+    private void checkBias(@Nullable TensorView bias) {
+        int experts = config().experts();
+        if (bias != null && (bias.rows() != experts || bias.columns() != 1)) {
+            throw new IllegalArgumentException("bias is [%d, %d], but must be [%d, 1], with a row for each expert"
+                    .formatted(bias.rows(), bias.columns(), experts));
+        }
+        check("bias", bias, ONLY_F32, experts, 1);
+    }
+
+    /** The request has checked that its outputs are writable. */
+    private void check(String name, @Nullable TensorView tensor, List<DataType> types, int rows, int columns) {
+        if (tensor != null) {
+            Argument.requireType(name, tensor, types);
+            Argument.requireColumns(name, tensor, columns, columns);
+            Argument.requireTokens(name, tensor, rows);
+            Argument.requireRowMajor(name, tensor);
+            Argument.planeOf(name, tensor, node.backend().isGpu(), false);
+        }
+    }
+
+    /** The request stays reachable, since kernels use its tensors' memory by address. */
+    private void enqueue(Queue queue, GateCall call, Object request) {
+        lifetime.enterOrThrow();
+        try {
+            if (call.input().tokens() > 0) {
+                node.kernels().gate(queue, call);
+                pending.add(queue);
+            }
+        } catch (BackendException e) {
+            throw Failures.of(e);
+        } finally {
+            lifetime.exit();
+            Reference.reachabilityFence(request);
+        }
+    }
+
+    private MoeConfig config() {
+        return node.plan().config();
+    }
+}
