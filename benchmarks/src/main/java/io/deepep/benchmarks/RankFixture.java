@@ -90,12 +90,12 @@ final class RankFixture implements AutoCloseable {
         return tensor;
     }
 
-    private static Tensor onHeap(DataType type, int rows, int columns) {
+    static Tensor onHeap(DataType type, int rows, int columns) {
         int[] words = new int[Math.toIntExact((long) rows * columns * type.bytes() / Integer.BYTES)];
         return Tensor.of(MemorySegment.ofArray(words), type, rows, columns);
     }
 
-    private static Tensor randomValues(Tensor tensor, SplittableRandom random) {
+    static Tensor randomValues(Tensor tensor, SplittableRandom random) {
         MemorySegment memory = tensor.segment();
         DataType type = tensor.type();
         for (long i = 0; i < (long) tensor.rows() * tensor.columns(); i++) {

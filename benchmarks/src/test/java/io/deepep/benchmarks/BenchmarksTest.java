@@ -59,6 +59,7 @@ final class BenchmarksTest {
                 .build();
         assertThat(new Runner(once).run())
                 .extracting(result -> result.getPrimaryResult().getLabel())
-                .containsOnly("route", "dispatch", "dispatchFp8", "combine", "roundTrip", "step");
+                .containsOnly(
+                        "route", "dispatch", "dispatchFp8", "combine", "roundTrip", "step", "gate", "gateBackward");
     }
 }
