@@ -68,6 +68,11 @@ public record PlacementTable(long address, WindowLayout layout) {
         return mix(id + 1L);
     }
 
+    /** Which of an expert's replicas gets a slot, counting in the order of their homes. */
+    public static int choice(int expert, long key, int replicas) {
+        return replicas == 1 ? 0 : (int) (((mix(mix(key) + expert) >>> 32) * replicas) >>> 32);
+    }
+
     /** SplitMix64's finaliser. */
     private static long mix(long value) {
         long bits = (value ^ (value >>> 30)) * 0xbf58476d1ce4e5b9L;
@@ -105,8 +110,7 @@ public record PlacementTable(long address, WindowLayout layout) {
     public int homeOf(int expert, long key) {
         int first = element(firstChoices(), expert);
         int replicas = element(firstChoices(), expert + 1) - first;
-        int choice = replicas == 1 ? 0 : (int) (((mix(mix(key) + expert) >>> 32) * replicas) >>> 32);
-        return element(choices(), first + choice);
+        return element(choices(), first + choice(expert, key, replicas));
     }
 
     private static int element(long array, int index) {

@@ -1,0 +1,44 @@
+package io.deepep.internal.balance;
+
+import java.util.Comparator;
+import java.util.stream.IntStream;
+import java.util.stream.Stream;
+
+/** Plans which experts each rank holds. Arguments are already checked, and every rank takes part. */
+public final class Planner {
+    /** Loads that differ by less than the mean over this count as equal. */
+    private static final int RESOLUTION = 1000;
+
+    private Planner() {}
+
+    /** Each rank's experts, ascending. */
+    public static int[][] plan(long[] expertLoad, int ranks, int spareSlots) {
+        Packing best = fromNothing(new Problem(expertLoad, ranks, spareSlots));
+        return IntStream.range(0, ranks)
+                .mapToObj(rank -> best.expertsOn(rank).sorted().toArray())
+                .toArray(int[][]::new);
+    }
+
+    /** Of several packings that are as even as {@link #plan}'s, the one that is nearest to {@code present}. */
+    public static int[][] replan(long[] expertLoad, int[][] present, int spareSlots) {
+        var problem = new Problem(expertLoad, present.length, spareSlots);
+        var homes = new Homes(present);
+        Packing fresh = fromNothing(problem);
+        long limit = fresh.peak() + problem.meanLoad() / RESOLUTION;
+        Stream<Packing> mended = Stream.of(problem.copiesNear(homes.copies(problem.experts())), fresh.copies())
+                .map(copies -> Search.improve(Filling.around(present, problem, copies), limit))
+                .filter(packing -> packing.peak() <= limit);
+        Packing nearest = Stream.concat(mended, Stream.of(homes.renumber(fresh)))
+                .map(packing -> homes.bringBack(packing, limit))
+                .min(Comparator.comparingLong(homes::strangers))
+                .orElseThrow();
+        return IntStream.range(0, present.length)
+                .mapToObj(rank -> homes.arrange(nearest, rank))
+                .toArray(int[][]::new);
+    }
+
+    private static Packing fromNothing(Problem problem) {
+        long mean = problem.meanLoad();
+        return Search.improve(Filling.fromNothing(problem), mean + mean / RESOLUTION);
+    }
+}

@@ -1,0 +1,105 @@
+package io.deepep.internal.balance;
+
+import java.util.Random;
+
+/**
+ * Lowers the busiest rank's load. It swaps that rank's replicas for lighter ones until none helps, then makes a random
+ * change and swaps again, and keeps the outcome unless it is worse. Effort is counted in steps and never in time, and
+ * {@link Random}'s sequence is specified, so every JVM finds the same.
+ */
+final class Search {
+    private static final long MOST_STEPS = 30_000_000;
+    private static final int MOST_SHAKES = 3000;
+
+    /** About what copying a packing costs, for each slot. */
+    private static final int STEPS_PER_COPIED_SLOT = 8;
+
+    private final Random random = new Random(0);
+    private final long goal;
+    private long steps;
+
+    private Search(long goal) {
+        this.goal = goal;
+    }
+
+    /** Stops as soon as no rank's load is above {@code goal}. It may change {@code start}. */
+    static Packing improve(Packing start, long goal) {
+        return new Search(goal).run(start);
+    }
+
+    private Packing run(Packing start) {
+        Packing best = descend(start);
+        for (int shakes = 0; shakes < MOST_SHAKES && !isOver(best); shakes++) {
+            Packing trial = descend(shaken(best));
+            best = trial.peak() < best.peak() ? trial : best;
+        }
+        return best;
+    }
+
+    private boolean isOver(Packing packing) {
+        return steps >= MOST_STEPS || packing.peak() <= goal;
+    }
+
+    private Packing descend(Packing packing) {
+        boolean improving = true;
+        while (improving && !isOver(packing)) {
+            improving = relieveBusiest(packing);
+        }
+        return packing;
+    }
+
+    private boolean relieveBusiest(Packing packing) {
+        int ranks = packing.problem().ranks();
+        int busiest = packing.busiest();
+        int idlest = packing.idlest();
+        steps += ranks;
+        for (int i = 0; i < ranks && steps < MOST_STEPS; i++) {
+            if (evenOut(packing, busiest, (idlest + i) % ranks)) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    /** Makes the swap that brings two ranks closest, if any brings them closer. */
+    private boolean evenOut(Packing packing, int busy, int idle) {
+        long difference = packing.load(busy) - packing.load(idle);
+        long least = difference;
+        int width = packing.problem().width();
+        int give = -1;
+        int take = -1;
+        for (int slot = packing.firstSlot(busy); slot < packing.firstSlot(busy + 1); slot++) {
+            long without = difference - 2 * packing.share(packing.expertIn(slot));
+            for (int other = packing.firstSlot(idle); other < packing.firstSlot(idle + 1); other++) {
+                long left = Math.abs(without + 2 * packing.share(packing.expertIn(other)));
+                if (left < least && packing.canSwap(slot, other)) {
+                    least = left;
+                    give = slot;
+                    take = other;
+                }
+            }
+            steps += width;
+        }
+        if (give >= 0) {
+            packing.swap(give, take);
+        }
+        return give >= 0;
+    }
+
+    /** A copy in which an expert of the busiest rank has one replica more or fewer, or lies elsewhere. */
+    private Packing shaken(Packing original) {
+        var packing = new Packing(original);
+        steps += (long) STEPS_PER_COPIED_SLOT * packing.slots();
+        int slot = packing.firstSlot(packing.busiest())
+                + random.nextInt(packing.problem().width());
+        int other = random.nextInt(packing.slots());
+        if (random.nextBoolean() && packing.canReassign(other, packing.expertIn(slot))) {
+            packing.reassign(other, packing.expertIn(slot));
+        } else if (random.nextBoolean() && packing.canReassign(slot, packing.expertIn(other))) {
+            packing.reassign(slot, packing.expertIn(other));
+        } else if (packing.canSwap(slot, other)) {
+            packing.swap(slot, other);
+        }
+        return packing;
+    }
+}
