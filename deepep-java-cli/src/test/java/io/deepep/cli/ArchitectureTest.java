@@ -61,6 +61,7 @@ final class ArchitectureTest {
                         "com.sun.management",
                         "picocli",
                         "com.fasterxml.jackson..",
+                        "com.univocity.parsers..",
                         "org.mozilla.javascript",
                         "org.jspecify..")
                 .check(PRODUCT);

@@ -24,8 +24,8 @@ import picocli.CommandLine.Spec;
 @Command(
         name = "bench",
         header = "Time dispatch and combine.",
-        description = "Random BF16 tokens go to distinct, uniformly random experts. Each result is verified."
-                + " Without --mode it compares the two modes.")
+        description = "Random BF16 tokens go to distinct experts, drawn uniformly or by --expert-load."
+                + " Each result is verified. Without --mode it compares the two modes.")
 @SuppressWarnings("NullAway.Init") // picocli fills the fields.
 public final class BenchCommand implements Callable<Integer> {
     @Spec

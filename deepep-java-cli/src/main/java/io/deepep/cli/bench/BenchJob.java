@@ -17,12 +17,14 @@ record BenchJob(List<Scenario> scenarios, DeviceSettings device, Repetitions rep
         for (Scenario scenario : scenarios) {
             Variant variant = scenario.variant();
             LayerPlan plan = scenario.plan(rank.index());
+            Gating gating = scenario.workload().gating();
             Repetitions often = warm.add(variant) ? repetitions : repetitions.whenWarm();
             try (Arena arena = Arena.ofShared()) {
                 rank.inGroup(
                         variant.device(device),
-                        plan.config(device),
-                        group -> rank.report(new Trial(rank, group, plan, often, device.cuda(), arena).run(variant)));
+                        plan.config(device, scenario.workload().placement()),
+                        group -> rank.report(
+                                new Trial(rank, group, plan, gating, often, device.cuda(), arena).run(variant)));
             }
             rank.meet(); // All memory is free before the next group takes its own.
         }

@@ -11,8 +11,8 @@ import java.util.List;
 import java.util.TreeMap;
 import java.util.stream.IntStream;
 
-/** The two modes' median round trips at one budget, by ascending number of tokens. */
-record Comparison(int budget, List<Point> points) {
+/** The two modes' median round trips at one budget and placement, by ascending number of tokens. */
+record Comparison(int budget, boolean balanced, List<Point> points) {
     record Point(int tokens, double normalMicros, double laneMicros) {
         double ratio() {
             return normalMicros / laneMicros;
@@ -32,13 +32,18 @@ record Comparison(int budget, List<Point> points) {
         }
     }
 
-    /** One for each budget, from measurements that have both modes at each size. */
+    private record Key(int budget, boolean balanced) {
+        static Key of(Measurement measurement) {
+            Variant variant = measurement.scenario().variant();
+            return new Key(variant.budget(), variant.balanced());
+        }
+    }
+
+    /** One for each budget and placement, from measurements that have both modes at each size. */
     static List<Comparison> of(List<Measurement> measurements) {
-        return measurements.stream()
-                .collect(groupingBy(each -> each.scenario().variant().budget(), LinkedHashMap::new, toList()))
-                .entrySet()
-                .stream()
-                .map(budget -> new Comparison(budget.getKey(), points(budget.getValue())))
+        return measurements.stream().collect(groupingBy(Key::of, LinkedHashMap::new, toList())).entrySet().stream()
+                .map(each ->
+                        new Comparison(each.getKey().budget(), each.getKey().balanced(), points(each.getValue())))
                 .toList();
     }
 

@@ -1,26 +1,20 @@
 package io.deepep.cli.bench;
 
-import io.deepep.cli.layer.LayerSettings;
 import io.deepep.cli.layer.LayerSettings.Dimensions;
-import io.deepep.cli.layer.Traffic;
+import java.io.Serializable;
 import java.util.BitSet;
-import java.util.List;
 import java.util.SplittableRandom;
+import org.jspecify.annotations.Nullable;
 
-/** Seeded routes: distinct experts, drawn uniformly. Any rank can work out any other's. */
-record Gating(Dimensions size) {
-    static List<Integer> rowsByRank(LayerSettings layer) {
-        var gating = new Gating(layer.dimensions());
-        var traffic = new Traffic(layer);
-        for (int rank = 0; rank < layer.dimensions().ranks(); rank++) {
-            traffic.addAll(gating.ids(rank));
-        }
-        return traffic.rowsByRank();
-    }
-
+/** Seeded routes: distinct experts, drawn by their load or else uniformly. Any rank can work out any other's. */
+record Gating(Dimensions size, @Nullable ExpertLoad load) implements Serializable {
     /** By token and slot. */
     int[][] ids(int rank) {
         var random = new SplittableRandom(rank);
+        return load == null ? uniform(random) : SkewedRoutes.draw(load, size.maxTokens(), size.topK(), random);
+    }
+
+    private int[][] uniform(SplittableRandom random) {
         var taken = new BitSet(size.experts());
         int[][] ids = new int[size.maxTokens()][size.topK()];
         for (int[] token : ids) {

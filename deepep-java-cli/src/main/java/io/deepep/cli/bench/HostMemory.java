@@ -2,6 +2,7 @@ package io.deepep.cli.bench;
 
 import com.sun.management.OperatingSystemMXBean;
 import io.deepep.MemoryNeeds;
+import io.deepep.Placement;
 import io.deepep.cli.layer.DeviceSettings;
 import io.deepep.cli.layer.LayerPlan;
 import io.deepep.cli.support.Text;
@@ -18,8 +19,9 @@ final class HostMemory {
 
     /** Why the scenario cannot fit, if so. */
     static Optional<String> shortage(Scenario scenario, DeviceSettings device) {
+        Placement placement = scenario.workload().placement();
         long needed = IntStream.range(0, scenario.ranks())
-                .mapToLong(rank -> rankBytes(scenario, rank, device))
+                .mapToLong(rank -> rankBytes(scenario, placement, rank, device))
                 .sum();
         long available = Math.min(limitBytes(), availableBytes());
         if (needed <= available) {
@@ -35,9 +37,9 @@ final class HostMemory {
                         Text.gibibytes(available)));
     }
 
-    private static long rankBytes(Scenario scenario, int rank, DeviceSettings device) {
+    private static long rankBytes(Scenario scenario, Placement placement, int rank, DeviceSettings device) {
         LayerPlan plan = scenario.plan(rank);
-        MemoryNeeds group = plan.config(device)
+        MemoryNeeds group = plan.config(device, placement)
                 .memoryNeeds(scenario.ranks(), scenario.variant().device(device));
         long outside = plan.bytes(part -> plan.outsideWindow() && plan.allocates(part))
                 + 2 * BulkCopy.bufferBytes(scenario.ranks(), device.cuda());

@@ -23,8 +23,9 @@ final class Inputs {
         this.gating = gating;
     }
 
-    static Inputs upload(ExpertGroup group, Dimensions size, LayerTensors tensors, Arena arena) {
-        var inputs = new Inputs(new Gating(size));
+    static Inputs upload(ExpertGroup group, Gating gating, LayerTensors tensors, Arena arena) {
+        Dimensions size = gating.size();
+        var inputs = new Inputs(gating);
         group.stream().copy(HostTensors.ofIds(arena, inputs.ids(group.rank()), size.topK()), tensors.get(Part.IDS));
         for (Part part : RANDOM_PARTS) {
             if (tensors.has(part)) {

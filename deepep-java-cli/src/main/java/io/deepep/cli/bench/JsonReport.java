@@ -16,6 +16,8 @@ record JsonReport(Results results) {
         results.measurements().forEach(measurement -> describe(measurement, measurements.addObject()));
         ArrayNode comparisons = root.putArray("comparisons");
         results.comparisons().forEach(comparison -> describe(comparison, comparisons.addObject()));
+        ArrayNode balancings = root.putArray("balancing");
+        results.balancings().forEach(balancing -> describe(balancing, balancings.addObject()));
         return root.toPrettyString() + "\n";
     }
 
@@ -31,7 +33,7 @@ record JsonReport(Results results) {
         if (results.spansNodes()) {
             json.put("transport", first.wire().transport());
         }
-        json.putObject("settings")
+        ObjectNode settings = json.putObject("settings")
                 .put("ranks", size.ranks())
                 .put("ranks_as", results.ranksAs().toString())
                 .put("hidden", size.hidden())
@@ -39,18 +41,26 @@ record JsonReport(Results results) {
                 .put("top_k", size.topK())
                 .put("warmup", results.repetitions().warmupRounds())
                 .put("warmup_seconds", results.repetitions().warmupTime().toMillis() / 1e3);
+        results.load()
+                .ifPresent(load -> settings.put("expert_load", load.file()).put("layer", load.layer()));
     }
 
-    private void describe(Measurement measurement, ObjectNode json) {
-        Scenario scenario = measurement.scenario();
-        Variant variant = scenario.variant();
-        json.put("mode", variant.mode().toString())
-                .put("tokens", scenario.tokens())
+    private static ObjectNode identify(Measurement measurement, ObjectNode json) {
+        Variant variant = measurement.scenario().variant();
+        return json.put("mode", variant.mode().toString())
+                .put("tokens", measurement.scenario().tokens())
                 .put("layout", variant.order().toString())
                 .put("payload", variant.payload().toString())
                 .put("outside_window", variant.outsideWindow())
                 .put("schedule", measurement.setup().schedule().toString())
-                .put("sms", measurement.setup().budget())
+                .put("sms", measurement.setup().budget());
+    }
+
+    private void describe(Measurement measurement, ObjectNode json) {
+        Scenario scenario = measurement.scenario();
+        identify(measurement, json)
+                .put("balanced", scenario.variant().balanced())
+                .put("busiest_over_mean", scenario.busiestOverMean())
                 .put("iterations", measurement.iterations())
                 .put("rows_moved", scenario.rowsMoved())
                 .put("copy_gb_per_s", measurement.copyGigabytesPerSecond());
@@ -85,11 +95,24 @@ record JsonReport(Results results) {
                 .put(phase.jsonName() + "_share_of_copy", measurement.shareOfCopyRate(phase));
     }
 
+    private static void describe(Balancing balancing, ObjectNode json) {
+        Measurement before = balancing.before();
+        Measurement after = balancing.after();
+        identify(before, json)
+                .put("spare_slots", after.scenario().workload().spareSlots())
+                .put("busiest_over_mean_before", before.scenario().busiestOverMean())
+                .put("busiest_over_mean_planned", balancing.planned())
+                .put("busiest_over_mean_after", after.scenario().busiestOverMean())
+                .put("round_trip_us_before", before.medianMicros(Phase.ROUND_TRIP))
+                .put("round_trip_us_after", after.medianMicros(Phase.ROUND_TRIP));
+    }
+
     private static void describe(Comparison comparison, ObjectNode json) {
         if (comparison.budget() != DeviceSettings.DEFAULT_BUDGET) {
             json.put("sms", comparison.budget());
         }
-        json.put("verdict", comparison.verdict())
+        json.put("balanced", comparison.balanced())
+                .put("verdict", comparison.verdict())
                 .put(
                         "faster_at_fewest_tokens",
                         comparison.points().getFirst().faster().toString());

@@ -30,11 +30,15 @@ record Report(Results results) {
             table(results.comparisons().get(i)).print(out);
             out.printf("%n%s%n", results.verdicts().get(i));
         }
+        results.load().ifPresent(load -> {
+            out.println();
+            new LoadReport(results, load).print(out);
+        });
     }
 
     private Table table() {
         List<String> headings = new ArrayList<>(List.of("mode", "configuration", "schedule", "tokens"));
-        headings.addAll(List.of(budgetUnit(), "lane MB", "samples", "phase"));
+        headings.addAll(List.of(results.budgetUnit(), "lane MB", "samples", "phase"));
         int labelColumns = headings.size();
         headings.addAll(List.of("median us", "p99 us", "wall us", "GB/s", "copy GB/s", "of copy"));
         var table = new Table(labelColumns, headings);
@@ -77,7 +81,7 @@ record Report(Results results) {
 
     private Table wireTable() {
         List<String> headings =
-                new ArrayList<>(List.of("between nodes", "configuration", "tokens", budgetUnit(), "phase"));
+                new ArrayList<>(List.of("between nodes", "configuration", "tokens", results.budgetUnit(), "phase"));
         int labelColumns = headings.size();
         headings.addAll(List.of("MB crossed", "GB/s"));
         if (!results.socketRates().isEmpty()) {
@@ -86,7 +90,7 @@ record Report(Results results) {
         var table = new Table(labelColumns, headings);
         for (Measurement measurement : results.measurements()) {
             for (Phase phase : Phase.values()) {
-                List<String> cells = new ArrayList<>(wireLabels(measurement));
+                List<String> cells = new ArrayList<>(shortLabels(measurement));
                 if (phase != Phase.DISPATCH) {
                     cells.replaceAll(_ -> "");
                 }
@@ -97,11 +101,7 @@ record Report(Results results) {
         return table;
     }
 
-    private String budgetUnit() {
-        return results.cuda() ? "SMs" : "threads";
-    }
-
-    private static List<String> wireLabels(Measurement measurement) {
+    static List<String> shortLabels(Measurement measurement) {
         Scenario scenario = measurement.scenario();
         return List.of(
                 scenario.variant().mode().toString(),

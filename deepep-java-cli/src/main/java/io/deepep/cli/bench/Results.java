@@ -27,6 +27,14 @@ record Results(
         return first().wire().nodes() > 1;
     }
 
+    Optional<ExpertLoad> load() {
+        return Optional.ofNullable(first().scenario().workload().gating().load());
+    }
+
+    List<Balancing> balancings() {
+        return Balancing.of(measurements);
+    }
+
     /** The GB/s of plain sockets over as many connections, if that was measured. */
     Optional<Double> socketRate(Wire wire) {
         return Optional.ofNullable(socketRates.get(wire.flows()));
@@ -49,6 +57,10 @@ record Results(
                         size.topK());
     }
 
+    String budgetUnit() {
+        return cuda ? "SMs" : "threads";
+    }
+
     /** For example {@code 16 SMs} or {@code 1 thread}. */
     String budget(int count) {
         return Text.count(count, cuda ? "SM" : "thread");
@@ -57,9 +69,14 @@ record Results(
     /** A sentence for each comparison. */
     List<String> verdicts() {
         return comparisons.stream()
-                .map(each ->
-                        (each.budget() == DeviceSettings.DEFAULT_BUDGET ? "" : "With " + budget(each.budget()) + ": ")
-                                + each.verdict())
+                .map(each -> condition(each) + each.verdict())
                 .toList();
+    }
+
+    private String condition(Comparison comparison) {
+        if (comparison.budget() == DeviceSettings.DEFAULT_BUDGET) {
+            return comparison.balanced() ? "Balanced: " : "";
+        }
+        return (comparison.balanced() ? "Balanced, with " : "With ") + budget(comparison.budget()) + ": ";
     }
 }

@@ -7,27 +7,43 @@ import io.deepep.cli.layer.LayerSettings.Dimensions;
 import io.deepep.cli.layer.Mode;
 import io.deepep.cli.layer.Part;
 import io.deepep.cli.layer.Payload;
+import io.deepep.cli.layer.Traffic;
 import java.io.Serializable;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.Set;
 import java.util.stream.IntStream;
 
-/** One configuration to measure, in a group of its own. Every rank has the layer's most tokens. */
-record Scenario(Variant variant, Dimensions size, int laneTokens, List<Integer> rowsByRank) implements Serializable {
+/**
+ * One configuration to measure, in a group of its own. Every rank has the layer's most tokens.
+ *
+ * @param busiestOverMean the most slots that a rank receives, over the mean
+ */
+record Scenario(Variant variant, Workload workload, int laneTokens, List<Integer> rowsByRank, double busiestOverMean)
+        implements Serializable {
     /** Lanes up to this capacity have rows for any routing, as a server's would. Larger ones would need gigabytes. */
     private static final int MOST_TOKENS_FOR_WORST_CASE = 128;
 
+    /** Draws every rank's routes, to count what each receives. */
+    static Scenario of(Variant variant, Workload workload, int laneTokens) {
+        Traffic traffic = workload.traffic(variant.layer(workload.gating().size()));
+        return new Scenario(variant, workload, laneTokens, traffic.rowsByRank(), traffic.busiestOverMean());
+    }
+
+    Dimensions size() {
+        return workload.gating().size();
+    }
+
     LayerSettings layer() {
-        return variant.layer(size);
+        return variant.layer(size());
     }
 
     int ranks() {
-        return size.ranks();
+        return size().ranks();
     }
 
     int tokens() {
-        return size.maxTokens();
+        return size().maxTokens();
     }
 
     LayerPlan plan(int rank) {

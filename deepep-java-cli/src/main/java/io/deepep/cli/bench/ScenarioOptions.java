@@ -21,6 +21,8 @@ import picocli.CommandLine.Option;
 final class ScenarioOptions {
     private static final int STANDARD_RANKS = 8;
     private static final int STANDARD_TOKENS = 4096;
+    private static final int STANDARD_EXPERTS = 256;
+    private static final int STANDARD_TOP_K = 8;
     private static final int CPU_TOKENS = 512;
     private static final int DECODING_TOKENS = 128;
     private static final List<Integer> LANE_TARGET_TOKENS = List.of(1, 16, DECODING_TOKENS);
@@ -43,14 +45,20 @@ final class ScenarioOptions {
     @Option(names = "--hidden", paramLabel = "H", description = "Default: ${DEFAULT-VALUE}.")
     private int hidden = 7168;
 
-    @Option(names = "--experts", paramLabel = "E", description = "Default: ${DEFAULT-VALUE}.")
-    private int experts = 256;
+    @Option(names = "--experts", paramLabel = "E", description = "Default: 256, or those of --expert-load.")
+    private Optional<Integer> experts = Optional.empty();
 
-    @Option(names = "--top-k", paramLabel = "K", description = "Default: 8, or all experts if there are fewer.")
+    @Option(
+            names = "--top-k",
+            paramLabel = "K",
+            description = "Default: 8, or the most that the experts and their load allow.")
     private Optional<Integer> topK = Optional.empty();
 
     @Mixin
     private VariantOptions variantOptions = new VariantOptions();
+
+    @Mixin
+    private LoadOptions loadOptions = new LoadOptions();
 
     boolean compares(LayerOptions options) {
         return variantOptions.compares(options);
@@ -63,16 +71,20 @@ final class ScenarioOptions {
         }
         if (compares(options)) {
             List<Variant> variants = options.modes().stream()
-                    .flatMap(mode -> variantOptions.variants(mode, options, device.cuda()).stream())
+                    .flatMap(mode -> variants(mode, options, device).stream())
                     .toList();
             return sweep(variants, withinLane(COMPARED_TOKENS), device, notes);
         }
         List<Scenario> scenarios = new ArrayList<>();
         for (Mode mode : options.modes()) {
-            List<Variant> variants = variantOptions.variants(mode, options, device.cuda());
+            List<Variant> variants = variants(mode, options, device);
             scenarios.addAll(sweep(variants, defaultTokens(mode, device.cuda()), device, notes));
         }
         return scenarios;
+    }
+
+    private List<Variant> variants(Mode mode, LayerOptions options, DeviceSettings device) {
+        return loadOptions.beforeAndAfter(variantOptions.variants(mode, options, device.cuda()));
     }
 
     private List<Integer> defaultTokens(Mode mode, boolean cuda) {
@@ -114,12 +126,14 @@ final class ScenarioOptions {
             return Optional.empty();
         }
         List<Integer> fewestRows = Collections.nCopies(size.ranks(), size.maxTokens());
-        return HostMemory.shortage(new Scenario(variant, size, laneTokens(variant, size), fewestRows), device)
-                .or(() -> HostMemory.shortage(scenario(variant, size), device));
+        Workload workload = loadOptions.workload(variant, size);
+        int capacity = laneTokens(variant, size);
+        return HostMemory.shortage(new Scenario(variant, workload, capacity, fewestRows, 1), device)
+                .or(() -> HostMemory.shortage(Scenario.of(variant, workload, capacity), device));
     }
 
     private Scenario scenario(Variant variant, Dimensions size) {
-        return new Scenario(variant, size, laneTokens(variant, size), Gating.rowsByRank(variant.layer(size)));
+        return Scenario.of(variant, loadOptions.workload(variant, size), laneTokens(variant, size));
     }
 
     private int laneTokens(Variant variant, Dimensions size) {
@@ -135,15 +149,31 @@ final class ScenarioOptions {
     private Dimensions dimensions(int tokenCount, boolean cuda) {
         int cores = Runtime.getRuntime().availableProcessors();
         int rankCount = ranks.orElse(cuda ? STANDARD_RANKS : Math.clamp(cores, 2, STANDARD_RANKS));
+        int expertCount = expertCount();
         return new Dimensions(
                 inRange("--ranks", rankCount, 1, MoeConfig.MAX_RANKS),
-                inRange("--experts", experts, 1, MoeConfig.MAX_EXPERTS),
-                inRange(
-                        "--top-k, with " + experts + " experts,",
-                        topK.orElse(Math.min(8, experts)),
-                        1,
-                        Math.min(experts, MoeConfig.MAX_TOP_K)),
+                expertCount,
+                topK(expertCount),
                 inRange("--hidden", hidden, 1, MoeConfig.MAX_HIDDEN),
                 inRange("--tokens", tokenCount, 1, MoeConfig.MAX_TOKENS_PER_RANK));
+    }
+
+    private int expertCount() {
+        Optional<Integer> inFile = loadOptions.load().map(ExpertLoad::experts);
+        if (inFile.isPresent() && experts.isPresent() && !inFile.equals(experts)) {
+            throw new CliException("--experts is %d, but --expert-load has %d".formatted(experts.get(), inFile.get()));
+        }
+        return inRange("--experts", experts.or(() -> inFile).orElse(STANDARD_EXPERTS), 1, MoeConfig.MAX_EXPERTS);
+    }
+
+    private int topK(int expertCount) {
+        Optional<ExpertLoad> load = loadOptions.load();
+        int most = load.map(ExpertLoad::mostTopK).orElse(expertCount);
+        String reason = load.map(ExpertLoad::describeHottest).orElse(expertCount + " experts");
+        return inRange(
+                "--top-k, with " + reason + ",",
+                topK.orElse(Math.min(STANDARD_TOP_K, most)),
+                1,
+                Math.min(most, MoeConfig.MAX_TOP_K));
     }
 }

@@ -12,7 +12,14 @@ import java.lang.foreign.Arena;
 import java.util.List;
 
 /** One rank's part in one scenario: it sets the exchange up, has it timed, and verifies what it left behind. */
-record Trial(Rank<?> rank, ExpertGroup group, LayerPlan plan, Repetitions repetitions, boolean cuda, Arena arena) {
+record Trial(
+        Rank<?> rank,
+        ExpertGroup group,
+        LayerPlan plan,
+        Gating gating,
+        Repetitions repetitions,
+        boolean cuda,
+        Arena arena) {
     private record Prepared(BulkCopy copy, Verifier verifier) {}
 
     Samples run(Variant variant) {
@@ -68,7 +75,7 @@ record Trial(Rank<?> rank, ExpertGroup group, LayerPlan plan, Repetitions repeti
 
     private Prepared prepare(LayerTensors tensors) {
         var copy = new BulkCopy(group, cuda);
-        Inputs inputs = Inputs.upload(group, plan.layer().dimensions(), tensors, arena);
+        Inputs inputs = Inputs.upload(group, gating, tensors, arena);
         rank.meet(); // Allocating may wait for the whole GPU, so it ends everywhere before any kernel waits for a peer.
         return new Prepared(copy, new Verifier(group, plan.layer(), tensors, inputs, arena));
     }

@@ -11,8 +11,24 @@ import io.deepep.cli.layer.RowOrder;
 import java.io.Serializable;
 
 /** A way to exchange BF16 tokens, whatever their number. */
-record Variant(Mode mode, RowOrder order, Payload payload, boolean outsideWindow, int budget, Schedule schedule)
+record Variant(
+        Mode mode,
+        RowOrder order,
+        Payload payload,
+        boolean outsideWindow,
+        int budget,
+        Schedule schedule,
+        boolean balanced)
         implements Serializable {
+
+    /** With the experts in order. */
+    Variant(Mode mode, RowOrder order, Payload payload, boolean outsideWindow, int budget, Schedule schedule) {
+        this(mode, order, payload, outsideWindow, budget, schedule, false);
+    }
+
+    Variant afterBalancing() {
+        return new Variant(mode, order, payload, outsideWindow, budget, schedule, true);
+    }
 
     LayerSettings layer(Dimensions size) {
         return new LayerSettings(mode, order, payload, DataType.BF16, size);
@@ -25,6 +41,6 @@ record Variant(Mode mode, RowOrder order, Payload payload, boolean outsideWindow
     /** For example {@code by-rank bf16, outside the window}. */
     String label() {
         return order + " " + (payload == Payload.PLAIN ? "bf16" : payload)
-                + (outsideWindow ? ", outside the window" : "");
+                + (outsideWindow ? ", outside the window" : "") + (balanced ? ", balanced" : "");
     }
 }

@@ -5,13 +5,14 @@ import static java.util.stream.Collectors.toList;
 
 import io.deepep.ExpertGroup;
 import io.deepep.Lane;
+import io.deepep.Placement;
+import io.deepep.Placement.Replica;
 import io.deepep.Tensor;
 import io.deepep.cli.layer.Floats;
 import io.deepep.cli.layer.HostTensors;
 import io.deepep.cli.layer.LayerSettings;
 import io.deepep.cli.layer.LayerTensors;
 import io.deepep.cli.layer.Part;
-import io.deepep.cli.layer.Traffic;
 import io.deepep.cli.support.CliException;
 import java.lang.foreign.Arena;
 import java.util.ArrayList;
@@ -29,15 +30,14 @@ final class Verifier {
     /** E4M3 keeps four significant bits, so rounding moves a value by at most this share of it. */
     private static final float FP8_ERROR = 0x1p-4f;
 
-    @SuppressWarnings("ArrayRecordComponent") // Never compared or changed.
-    private record Arrival(int source, int token, int[] ids, int expert) {}
+    private record Arrival(int source, int token, List<Replica> replicas, int localId) {}
 
     private final ExpertGroup group;
     private final LayerSettings layer;
     private final LayerTensors tensors;
     private final Inputs inputs;
     private final Arena arena;
-    private final int[] rankOfExpert;
+    private final Placement placement;
 
     Verifier(ExpertGroup group, LayerSettings layer, LayerTensors tensors, Inputs inputs, Arena arena) {
         this.group = group;
@@ -45,7 +45,7 @@ final class Verifier {
         this.tensors = tensors;
         this.inputs = inputs;
         this.arena = arena;
-        rankOfExpert = Traffic.ranksOfExperts(group.placement());
+        placement = group.placement();
     }
 
     static void requireRows(ExpertGroup group, long received, LayerTensors tensors) {
@@ -66,7 +66,7 @@ final class Verifier {
         List<Arrival> arrivals = arrivals();
         sample(arrivals.size()).forEach(row -> verifyRow(row, arrivals.get(row)));
         int[][] ids = inputs.ids(group.rank());
-        sample(ids.length).forEach(token -> compare(Part.Y, token, combined(token, ids[token])));
+        sample(ids.length).forEach(token -> compare(Part.Y, token, combined(token, replicas(ids[token]))));
     }
 
     /** Evenly spread, with the first and the last. */
@@ -82,19 +82,25 @@ final class Verifier {
         for (int source = 0; source < group.ranks(); source++) {
             int[][] ids = inputs.ids(source);
             for (int token = 0; token < ids.length; token++) {
-                addArrivals(arrivals, source, token, ids[token]);
+                addArrivals(arrivals, source, token, replicas(ids[token]));
             }
         }
         if (layer.isByExpert()) {
-            arrivals.sort(Comparator.comparingInt(Arrival::expert));
+            arrivals.sort(Comparator.comparingInt(Arrival::localId));
         }
         return arrivals;
     }
 
-    private void addArrivals(List<Arrival> arrivals, int source, int token, int[] ids) {
-        for (int expert : ids) {
-            if (rankOfExpert[expert] == group.rank()) {
-                arrivals.add(new Arrival(source, token, ids, expert));
+    /** Where each of a token's slots goes. */
+    private List<Replica> replicas(int[] ids) {
+        long key = Placement.defaultKey(ids);
+        return Arrays.stream(ids).mapToObj(id -> placement.replicaFor(id, key)).toList();
+    }
+
+    private void addArrivals(List<Arrival> arrivals, int source, int token, List<Replica> replicas) {
+        for (Replica replica : replicas) {
+            if (replica.rank() == group.rank()) {
+                arrivals.add(new Arrival(source, token, replicas, replica.localId()));
                 if (!layer.isByExpert()) {
                     return;
                 }
@@ -120,11 +126,11 @@ final class Verifier {
     }
 
     private void verifySlots(int row, Arrival from) {
-        int[] localExperts = group.placement().expertsOn(group.rank());
         long[] foundIds = HostTensors.integers(download(Part.ROW_IDS, row), 0);
         float[] weights = sent(Part.WEIGHTS, from);
         for (int slot = 0; slot < weights.length; slot++) {
-            int localId = Math.max(-1, Arrays.binarySearch(localExperts, from.ids()[slot]));
+            Replica replica = from.replicas().get(slot);
+            int localId = replica.rank() == group.rank() ? replica.localId() : -1;
             if (foundIds[slot] != localId) {
                 throw wrong(Part.ROW_IDS, row, slot, foundIds[slot], localId);
             }
@@ -134,11 +140,11 @@ final class Verifier {
     }
 
     /** The experts change nothing, so each term is the token itself. */
-    private float[] combined(int token, int[] ids) {
+    private float[] combined(int token, List<Replica> replicas) {
         float[] x = inputs.floats(Part.X, group.rank(), token);
         float[] weights = inputs.floats(Part.WEIGHTS, group.rank(), token);
-        Collection<List<Integer>> nodes = Arrays.stream(ids)
-                .mapToObj(id -> rankOfExpert[id])
+        Collection<List<Integer>> nodes = replicas.stream()
+                .map(Replica::rank)
                 .distinct()
                 .sorted()
                 .collect(groupingBy(rank -> group.pathTo(rank).node(), TreeMap::new, toList()))
@@ -146,25 +152,25 @@ final class Verifier {
         float[] sum = new float[x.length];
         for (int i = 0; i < sum.length; i++) {
             for (List<Integer> ranks : nodes) {
-                sum[i] += sumInNode(ranks, ids, weights, x[i]);
+                sum[i] += sumInNode(ranks, replicas, weights, x[i]);
             }
             sum[i] = Floats.round(layer.type(), sum[i]);
         }
         return sum;
     }
 
-    private float sumInNode(List<Integer> ranks, int[] ids, float[] weights, float value) {
+    private float sumInNode(List<Integer> ranks, List<Replica> replicas, float[] weights, float value) {
         float sum = 0;
         for (int rank : ranks) {
-            sum += layer.isByExpert() ? weightedOn(rank, ids, weights, value) : value;
+            sum += layer.isByExpert() ? weightedOn(rank, replicas, weights, value) : value;
         }
         return Floats.round(layer.type(), sum);
     }
 
-    private float weightedOn(int rank, int[] ids, float[] weights, float value) {
+    private float weightedOn(int rank, List<Replica> replicas, float[] weights, float value) {
         float sum = 0;
-        for (int slot = 0; slot < ids.length; slot++) {
-            if (rankOfExpert[ids[slot]] == rank) {
+        for (int slot = 0; slot < replicas.size(); slot++) {
+            if (replicas.get(slot).rank() == rank) {
                 sum = Math.fma(weights[slot], value, sum);
             }
         }

@@ -3,6 +3,7 @@ package io.deepep.cli.layer;
 import io.deepep.DataType;
 import io.deepep.LaneConfig;
 import io.deepep.MoeConfig;
+import io.deepep.Placement;
 import io.deepep.Quantization;
 import io.deepep.cli.layer.LayerSettings.Dimensions;
 import java.util.EnumMap;
@@ -87,10 +88,16 @@ public record LayerPlan(LayerSettings layer, DataType idType, int tokens, int ro
         };
     }
 
+    /** With the experts in order. */
     public MoeConfig config(DeviceSettings settings) {
+        return config(settings, layer.dimensions().placement());
+    }
+
+    public MoeConfig config(DeviceSettings settings, Placement placement) {
         Dimensions size = layer.dimensions();
         MoeConfig.Builder config = MoeConfig.builder()
                 .experts(size.experts())
+                .placement(placement)
                 .topK(size.topK())
                 .hidden(size.hidden())
                 .maxTokensPerRank(size.maxTokens())

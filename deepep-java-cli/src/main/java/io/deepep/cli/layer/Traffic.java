@@ -4,42 +4,40 @@ import io.deepep.Placement;
 import io.deepep.cli.support.CliException;
 import java.util.Arrays;
 import java.util.List;
+import java.util.LongSummaryStatistics;
 import java.util.stream.IntStream;
 
 /** Counts on the host the rows that each rank will receive, so that windows can be sized before joining. */
 public final class Traffic {
     private final boolean byExpert;
-    private final int[] rankOfExpert;
-    private final long[] rows;
+    private final Placement placement;
+    private final long[] slots;
+    private final long[] tokens;
     private final long[] lastTokenSeen;
     private long token;
 
+    /** With the experts in order. */
     public Traffic(LayerSettings layer) {
-        Placement placement = layer.dimensions().placement();
-        byExpert = layer.isByExpert();
-        rankOfExpert = ranksOfExperts(placement);
-        rows = new long[placement.ranks()];
-        lastTokenSeen = new long[placement.ranks()];
+        this(layer, layer.dimensions().placement());
     }
 
-    /** Each expert's rank, in a placement without replicas. */
-    public static int[] ranksOfExperts(Placement placement) {
-        int[] ranks = new int[placement.experts()];
-        for (int rank = 0; rank < placement.ranks(); rank++) {
-            for (int expert : placement.expertsOn(rank)) {
-                ranks[expert] = rank;
-            }
-        }
-        return ranks;
+    public Traffic(LayerSettings layer, Placement placement) {
+        this.placement = placement;
+        byExpert = layer.isByExpert();
+        slots = new long[placement.ranks()];
+        tokens = new long[placement.ranks()];
+        lastTokenSeen = new long[placement.ranks()];
     }
 
     /** Counts one token, whose ids are experts or -1. */
     public void add(int[] ids) {
         token++;
+        long key = Placement.defaultKey(ids);
         for (int expert : ids) {
             if (expert >= 0) {
-                int rank = rankOfExpert[expert];
-                rows[rank] += byExpert || lastTokenSeen[rank] != token ? 1 : 0;
+                int rank = placement.replicaFor(expert, key).rank();
+                slots[rank]++;
+                tokens[rank] += lastTokenSeen[rank] != token ? 1 : 0;
                 lastTokenSeen[rank] = token;
             }
         }
@@ -49,7 +47,14 @@ public final class Traffic {
         Arrays.stream(idsByToken).forEach(this::add);
     }
 
+    /** The most slots that a rank receives, over the mean. */
+    public double busiestOverMean() {
+        LongSummaryStatistics all = Arrays.stream(slots).summaryStatistics();
+        return all.getMax() / all.getAverage();
+    }
+
     public List<Integer> rowsByRank() {
+        long[] rows = byExpert ? slots : tokens;
         return IntStream.range(0, rows.length)
                 .mapToObj(rank ->
                         CliException.inRange("the number of rows for rank " + rank, rows[rank], 0, Integer.MAX_VALUE))

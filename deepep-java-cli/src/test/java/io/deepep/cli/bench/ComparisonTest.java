@@ -27,6 +27,6 @@ final class ComparisonTest {
     }
 
     private static String verdict(Point... points) {
-        return new Comparison(1, List.of(points)).verdict();
+        return new Comparison(1, false, List.of(points)).verdict();
     }
 }

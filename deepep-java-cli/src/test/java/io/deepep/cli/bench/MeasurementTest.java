@@ -14,8 +14,9 @@ final class MeasurementTest {
     @Test
     void takesTheSlowestRankOfEachIterationBeforeTheMedian() {
         var variant = new Variant(Mode.NORMAL, RowOrder.BY_RANK, Payload.PLAIN, false, 1, Schedule.EAGER);
+        var size = new Dimensions(2, 2, 1, 500, 1);
         var measurement = new Measurement(
-                new Scenario(variant, new Dimensions(2, 2, 1, 500, 1), 0, List.of(1, 1)),
+                new Scenario(variant, new Workload(new Gating(size, null), size.placement()), 0, List.of(1, 1), 1),
                 List.of(samples(1000L, 9000L, 2000L), samples(4000L, 1000L, 1000L)));
 
         assertThat(measurement.medianMicros(Phase.COMBINE)).isEqualTo(4);

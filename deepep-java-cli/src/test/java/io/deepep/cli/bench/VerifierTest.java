@@ -40,7 +40,8 @@ final class VerifierTest {
                 ExpertGroup group =
                         ExpertGroup.join(Rendezvous.forThreads(1).getFirst(), Device.cpu(), plan.config(device))) {
             var tensors = new LayerTensors(group, plan);
-            var verifier = new Verifier(group, layer, tensors, Inputs.upload(group, size, tensors, arena), arena);
+            var verifier = new Verifier(
+                    group, layer, tensors, Inputs.upload(group, new Gating(size, null), tensors, arena), arena);
             var exchange = new NormalExchange(group, tensors);
             exchange.dispatch(/* enqueueOnly= */ true);
             exchange.combine();

@@ -1,0 +1,67 @@
+package io.deepep.cli.bench;
+
+import static io.deepep.cli.support.CliException.inRange;
+
+import io.deepep.Placement;
+import io.deepep.cli.layer.LayerSettings.Dimensions;
+import io.deepep.cli.support.CliException;
+import java.nio.file.Path;
+import java.util.List;
+import java.util.Optional;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Option;
+
+/** The options that skew the routes by a measured load, and balance it. */
+final class LoadOptions {
+    @Option(
+            names = "--expert-load",
+            paramLabel = "CSV",
+            description = "Draw routes that keep each expert's share of the counts in this file, whose columns are"
+                    + " layer, expert and count.")
+    private Optional<Path> file = Optional.empty();
+
+    @Option(names = "--layer", paramLabel = "L", description = "The layer of --expert-load. Default: the file's first.")
+    private Optional<Integer> layer = Optional.empty();
+
+    @Option(
+            names = "--spare-slots",
+            paramLabel = "N",
+            description = "Measure before and after balancing --expert-load, with N further replicas over all ranks.")
+    private Optional<Integer> spareSlots = Optional.empty();
+
+    private @Nullable ExpertLoad load;
+
+    /** The file is read once, so it may be a pipe. */
+    Optional<ExpertLoad> load() {
+        if (file.isEmpty() && (layer.isPresent() || spareSlots.isPresent())) {
+            throw new CliException((layer.isPresent() ? "--layer" : "--spare-slots") + " needs --expert-load");
+        }
+        if (load == null && file.isPresent()) {
+            load = LoadFile.read(file.get(), layer);
+        }
+        return Optional.ofNullable(load);
+    }
+
+    /** With spare slots, each variant is followed by its balanced twin. */
+    List<Variant> beforeAndAfter(List<Variant> variants) {
+        return spareSlots.isEmpty()
+                ? variants
+                : variants.stream()
+                        .flatMap(variant -> Stream.of(variant, variant.afterBalancing()))
+                        .toList();
+    }
+
+    Workload workload(Variant variant, Dimensions size) {
+        var gating = new Gating(size, load().orElse(null));
+        if (!variant.balanced()) {
+            return new Workload(gating, size.placement());
+        }
+        int spare = inRange(
+                "--spare-slots, with " + size.experts() + " experts,",
+                spareSlots.orElseThrow(),
+                0,
+                Placement.MAX_REPLICAS - size.experts());
+        return new Workload(gating, Placement.balanced(load().orElseThrow().toArray(), size.ranks(), spare));
+    }
+}
