@@ -1,4 +1,4 @@
-// The entry points that CudaKernels and CudaLane launch. A waiting kernel is one block; a data kernel never waits, and
+// The entry points that CudaKernels and its parts launch. A waiting kernel is one block; a data kernel never waits, and
 // runs one block for each SM of its budget. So does a lane's phase. Its receives may wait in all their blocks, and keep
 // to half an SM.
 #include "agree.cuh"
@@ -8,6 +8,7 @@
 #include "lane_pack.cuh"
 #include "lane_scatter.cuh"
 #include "lost_slots.cuh"
+#include "pieces.cuh"
 #include "scatter.cuh"
 
 #ifdef DEEPEP_SPANS_NODES
@@ -116,4 +117,12 @@ HALF_SM_KERNEL lane_receive_combine(Group group, Lane lane, Plane y, Plane bias,
 
 HALF_SM_KERNEL lane_leave(Group group, Lane lane) {
     leaveLane(group, lane);
+}
+
+DATA_KERNEL pack_piece(Group group, Span from, char* to) {
+    if (!group.state->broken) packPiece(from, to);
+}
+
+DATA_KERNEL collect_pieces(Group group, Span to, Sources sources) {
+    collectPieces(group, to, sources);
 }

@@ -35,6 +35,7 @@ enum Field { kFieldOperation = 0, kFieldStep = 1, kFieldRoute = 2, kFieldPlaceme
 enum Part { kPartRows = 0, kPartScales = 1, kPartValues = 2, kPartIds = 3, kPartSources = 4, kPartCount = 5 };
 enum Phase { kPhaseOpen = 0, kPhaseClose = 1 };
 enum TokenType { kTokenTypeBf16 = 0, kTokenTypeF16 = 1, kTokenTypeF32 = 2 };
+enum Addend { kAddendBf16 = 0, kAddendF16 = 1, kAddendF32 = 2, kAddendI32 = 3, kAddendI64 = 4, kAddendNone = 5 };
 enum Scaling { kScalingExact = 0, kScalingPow2 = 1, kScalingUe8m0 = 2 };
 enum Counter { kCounterWaitNs = 0, kCounterDispatchBytes = 1, kCounterCombineBytes = 2, kCounterSlots = 3 };
 

@@ -19,9 +19,9 @@ import java.util.List;
  * }
  * }
  *
- * <p><b>Order.</b> Route, dispatch, combine and barrier form one sequence, which every rank must follow alike. The
- * sequence may pass from thread to thread and from stream to stream; a call made while another is in progress throws
- * {@link IllegalStateException}. Allocating, freeing, {@link #abort} and {@link #close} are safe from any thread.
+ * <p><b>Order.</b> Route, dispatch, combine and the collectives form one sequence, which every rank must follow alike.
+ * The sequence may pass from thread to thread and from stream to stream; a call made while another is in progress
+ * throws {@link IllegalStateException}. Allocating, freeing, {@link #abort} and {@link #close} are safe from any thread.
  *
  * <p><b>Failure.</b> On CUDA, calls only enqueue unless they say otherwise, and a {@link MoeException} surfaces from the
  * next call that synchronises, or from {@link #check}. On the CPU every call synchronises. Bad input is reported once, on
@@ -139,6 +139,29 @@ public interface ExpertGroup extends AutoCloseable {
 
     /** Holds back the stream's later work until every rank's stream has reached its barrier. */
     void barrier();
+
+    /**
+     * Copies the root's tensor into every other rank's. All ranks give the same type, shape and root, which must be a
+     * member.
+     *
+     * <p>This call, {@link #allGather} and {@link #sum} take tensors of any size, and borrow up to 2 MiB of the window. A
+     * CUDA group takes host tensors too; the call then synchronises on the rank that gave one.
+     */
+    void broadcast(Tensor tensor, int root);
+
+    /**
+     * Gives every rank all ranks' tensors, which have one type and shape {@code [n, c]}. {@code all} is {@code [ranks() *
+     * n, c]}, and gets rank {@code r}'s from row {@code r * n} on, or zeros if that rank is lost. {@code own} may be this
+     * rank's rows of {@code all}, and must not overlap it otherwise.
+     */
+    void allGather(Tensor own, Tensor all);
+
+    /**
+     * Gives every rank the same sum of the members' tensors, added in ascending order of rank, whatever the nodes. BF16,
+     * F16 and F32 add in F32 from +0 and round once; I32 and I64 wrap. All tensors have one type and shape. {@code total}
+     * may be {@code own}, and must not overlap it otherwise.
+     */
+    void sum(Tensor own, Tensor total);
 
     /**
      * The stream that calls are enqueued on. At first it is one of the group's own, which, like any ordinary stream, is

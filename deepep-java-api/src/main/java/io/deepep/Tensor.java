@@ -9,7 +9,7 @@ import java.nio.Buffer;
  * element-aligned address; rows that start at multiples of 16 bytes take the fast path.
  *
  * <p>A CUDA group computes on GPU tensors and a CPU group on host tensors. {@link DeviceStream#copy} moves data between
- * the two.
+ * the two. Only broadcast, all-gather and sum take host tensors in a CUDA group.
  */
 public interface Tensor extends AutoCloseable {
     /** Views host memory, native or on the heap, as densely packed rows. */

@@ -129,11 +129,11 @@ final class Failures {
         return "ranks are out of step in %s: their %s differs; rank %d has %s, and rank %d has %s"
                 .formatted(
                         call,
-                        FieldCodes.nameOf(field),
+                        FieldCodes.nameOf(field, failure.operation()),
                         reporter,
-                        FieldCodes.describe(field, fault.value()),
+                        FieldCodes.describe(field, failure.operation(), fault.value()),
                         other,
-                        FieldCodes.describe(field, fault.bound()));
+                        FieldCodes.describe(field, failure.operation(), fault.bound()));
     }
 
     static MoeException aborted(int rank) {

@@ -92,8 +92,7 @@ final class FarLinks {
         var notices = new SharedRegion(regions.parcels().region(), intsAt(keys, 0));
         var chunks = new SharedRegion(regions.slots(), intsAt(keys, Integer.BYTES));
         courier = new Courier(transport, backend.mailbox(), rank, plan, backend.isGpu());
-        parcels = new ParcelShipper(
-                transport, new Parcels(layout), notices, rank, slots.nodes().farFrom(rank));
+        parcels = new ParcelShipper(transport, new Parcels(layout), notices, chunks, slots, rank);
         courier.add(parcels);
         courier.add(new ChunkShipper(transport, new Parcels(layout), notices, slots, chunks, rank));
         staging = new Staging(regions.parcels().words(), slots, regions.slotsAddress(), courier::ring);

@@ -11,6 +11,10 @@ import org.jspecify.annotations.Nullable;
 final class FieldCodes {
     static final long NO_STEP = -1;
 
+    // A collective borrows the fields of a lane's opening.
+    static final Field ROWS = Field.MAX_TOKENS;
+    static final Field ROOT = Field.TOKEN_TYPE;
+
     private static final int WITH_VALUES = 1;
     private static final int WITH_WEIGHTS = 2;
 
@@ -32,13 +36,23 @@ final class FieldCodes {
         return (values ? WITH_VALUES : 0) | (weights ? WITH_WEIGHTS : 0);
     }
 
-    static String nameOf(Field field) {
+    static String nameOf(Field field, long operation) {
+        if (isBorrowed(field, operation)) {
+            return field == ROWS ? "number of rows" : "root";
+        }
         return field == Field.MAX_TOKENS
                 ? "maxTokens"
                 : field.name().toLowerCase(Locale.ROOT).replace('_', ' ');
     }
 
-    static String describe(Field field, long code) {
+    private static boolean isBorrowed(Field field, long operation) {
+        return Operation.isCollective(operation) && (field == ROWS || field == ROOT);
+    }
+
+    static String describe(Field field, long operation, long code) {
+        if (isBorrowed(field, operation)) {
+            return String.valueOf(code);
+        }
         return switch (field) {
             case OPERATION -> Operation.nameOf(code);
             case STEP -> code == NO_STEP ? "no step" : "step " + code;

@@ -36,6 +36,7 @@ final class Group implements ExpertGroup {
     private final Streams streams;
     private final WindowHeap heap;
     private final NormalMode normalMode;
+    private final Collectives collectives;
     private final Lanes lanes;
     private final Bookkeeper books;
     private final Members members;
@@ -60,6 +61,7 @@ final class Group implements ExpertGroup {
         long control = node.layout().controlBytes();
         heap = new WindowHeap(node.window() + control, node.plan().windowBytes() - control);
         normalMode = new NormalMode(node, heap, order);
+        collectives = new Collectives(node, heap, normalMode, order, health);
         books = new Bookkeeper(node);
         lanes = new Lanes(node, heap, normalMode, order, streams, health, books);
         node.cleanUps().push(books::close);
@@ -204,6 +206,21 @@ final class Group implements ExpertGroup {
     @Override
     public void barrier() {
         call(this, queue -> normalMode.barrier(queue, Operation.BARRIER));
+    }
+
+    @Override
+    public void broadcast(Tensor tensor, int root) {
+        call(tensor, queue -> collectives.run(queue, Collective.broadcast(node, tensor, root)));
+    }
+
+    @Override
+    public void allGather(Tensor own, Tensor all) {
+        call(new Tensor[] {own, all}, queue -> collectives.run(queue, Collective.allGather(node, own, all)));
+    }
+
+    @Override
+    public void sum(Tensor own, Tensor total) {
+        call(new Tensor[] {own, total}, queue -> collectives.run(queue, Collective.sum(node, own, total)));
     }
 
     @Override

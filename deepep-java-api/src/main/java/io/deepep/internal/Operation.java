@@ -9,11 +9,22 @@ enum Operation {
     COMBINE,
     BARRIER,
     OPEN_LANE,
-    ADMIT;
+    ADMIT,
+    BROADCAST,
+    ALL_GATHER,
+    SUM;
+
+    /** Whether the call moves a piece of a tensor. */
+    static boolean isCollective(long code) {
+        return code == BROADCAST.ordinal() || code == ALL_GATHER.ordinal() || code == SUM.ordinal();
+    }
 
     static String nameOf(long code) {
-        return code == OPEN_LANE.ordinal()
-                ? "openLane"
-                : values()[(int) code].name().toLowerCase(Locale.ROOT);
+        Operation operation = values()[(int) code];
+        return switch (operation) {
+            case OPEN_LANE -> "openLane";
+            case ALL_GATHER -> "allGather";
+            default -> operation.name().toLowerCase(Locale.ROOT);
+        };
     }
 }

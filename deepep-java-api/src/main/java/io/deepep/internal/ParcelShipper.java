@@ -1,23 +1,28 @@
 package io.deepep.internal;
 
+import io.deepep.kernels.ChunkSlots;
 import io.deepep.kernels.Failure;
 import io.deepep.kernels.Field;
+import io.deepep.kernels.Header;
 import io.deepep.kernels.Inbox;
 import io.deepep.kernels.Memory;
 import io.deepep.kernels.Parcels;
 import io.deepep.kernels.Phase;
 import io.deepep.transport.Transport;
 
-/** Ships the messages that open and close calls, roll calls and a failure to every far peer. */
+/** Ships the messages that open and close calls, collectives' pieces, roll calls and a failure to every far peer. */
 final class ParcelShipper implements Shipper {
     private static final int MOST_REQUESTS = 9;
     private static final int OPEN = Inbox.message(Phase.OPEN);
     private static final int CLOSE = Inbox.message(Phase.CLOSE);
     private static final int OPERATION = OPEN + Inbox.MESSAGE_HEADER + Field.OPERATION.ordinal() * Long.BYTES;
+    private static final int PIECE_BYTES = OPEN + Inbox.MESSAGE_HEADER + Header.PIECE_BYTES * Long.BYTES;
 
     private final Transport transport;
     private final Parcels parcels;
     private final SharedRegion region;
+    private final SharedRegion chunks;
+    private final long piecePlace;
     private final int rank;
     private final int[] peers;
 
@@ -28,12 +33,20 @@ final class ParcelShipper implements Shipper {
     private final long[] failed;
     private final long[] answered;
 
-    ParcelShipper(Transport transport, Parcels parcels, SharedRegion region, int rank, int[] farPeers) {
+    ParcelShipper(
+            Transport transport,
+            Parcels parcels,
+            SharedRegion region,
+            SharedRegion chunks,
+            ChunkSlots slots,
+            int rank) {
         this.transport = transport;
         this.parcels = parcels;
         this.region = region;
+        this.chunks = chunks;
+        piecePlace = (long) rank * slots.pieceBytes();
         this.rank = rank;
-        peers = farPeers;
+        peers = slots.nodes().farFrom(rank);
         opened = new long[parcels.layout().ranks()];
         closed = opened.clone();
         lastRoute = opened.clone();
@@ -80,9 +93,14 @@ final class ParcelShipper implements Shipper {
     }
 
     private void shipOpen(int peer, long epoch) {
-        if (Memory.getLong(region.address() + parcels.to(peer) + OPERATION) == Operation.ROUTE.ordinal()) {
+        long parcel = region.address() + parcels.to(peer);
+        long operation = Memory.getLong(parcel + OPERATION);
+        if (operation == Operation.ROUTE.ordinal()) {
             put(peer, CONTROL_STREAM, Parcels.COUNTS, parcels.binBytes());
             lastRoute[peer] = epoch;
+        } else if (Operation.isCollective(operation)) {
+            long bytes = Memory.getLong(parcel + PIECE_BYTES);
+            transport.put(peer, CONTROL_STREAM, chunks.own(), piecePlace, bytes, chunks.keyAt(peer), piecePlace);
         }
         publish(peer, CONTROL_STREAM, OPEN, Inbox.MESSAGE_BYTES, epoch);
         opened[peer] = epoch;

@@ -6,6 +6,8 @@ import java.util.Arrays;
 /**
  * The memory in which a rank's chunks are written and arrive. A <i>link</i> joins a rank to a forwarder, and has {@link
  * Relay#DEPTH} slots at each end. A rank's links to its forwarders come first, by node, then those that it serves.
+ *
+ * <p>No chunk is in flight between calls, so a collective uses the same memory as a place for each rank's piece.
  */
 public final class ChunkSlots {
     private static final int ROUND_BYTES = 14 << 20;
@@ -93,6 +95,13 @@ public final class ChunkSlots {
     }
 
     public long bytes(int rank) {
-        return slot(partnersOf(rank).length, 0);
+        return Math.max(slot(partnersOf(rank).length, 0), (long) nodes.ranks() * pieceBytes());
+    }
+
+    /** The size of a place, and so of a collective's piece. Every rank has at least the links to its forwarders. */
+    public int pieceBytes() {
+        long share = slot(forwarders(), 0) / nodes.ranks();
+        long aligned = share - share % WindowLayout.ALIGNMENT;
+        return Math.clamp(aligned, WindowLayout.ALIGNMENT, PieceKernels.MAX_PIECE_BYTES);
     }
 }

@@ -15,7 +15,7 @@ public enum Field {
     ID_TYPE,
     /** Whether values travel, and whether a combine is weighted. */
     OPTIONS,
-    // These two concern the opening of a lane.
+    // These two concern the opening of a lane. A collective has its rows and its root in them.
     MAX_TOKENS,
     TOKEN_TYPE;
 

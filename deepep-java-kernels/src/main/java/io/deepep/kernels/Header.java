@@ -11,6 +11,9 @@ public final class Header {
     /** A route announces no part, and has the rank's tokens in this word instead. */
     public static final int TOKENS = Field.COUNT;
 
+    /** A piece of a collective is announced as one row of {@link Part#ROWS}, whose stride is its size. */
+    public static final int PIECE_BYTES = Field.COUNT + 1;
+
     private final long[] words = new long[WORDS];
     private Fault fault = Fault.NONE;
 

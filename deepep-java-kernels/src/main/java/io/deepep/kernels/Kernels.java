@@ -72,6 +72,9 @@ public interface Kernels {
 
     void arrange(Queue queue, RouteMemory route, Arrange arrange);
 
+    /** The steps of broadcast, all-gather and sum. */
+    PieceKernels pieces();
+
     /** The kernels of a lane, which on a GPU occupy {@code sms}. Its memory must be initialised before they run. */
     LaneKernels lane(LaneMemory lane, int sms);
 }

@@ -10,6 +10,7 @@ import io.deepep.kernels.LaneKernels;
 import io.deepep.kernels.LaneMemory;
 import io.deepep.kernels.Mailbox;
 import io.deepep.kernels.Memory;
+import io.deepep.kernels.PieceKernels;
 import io.deepep.kernels.Plane;
 import io.deepep.kernels.Queue;
 import io.deepep.kernels.Relay;
@@ -130,6 +131,11 @@ final class CpuKernels implements Kernels {
             int rows = (int) Math.min(arrange.room(), Memory.getLong(route.address() + RouteMemory.ROWS));
             workers.forEach(rows, arrange.rows().to().rowBytes(), new CpuArrange(route, arrange), scratch);
         }
+    }
+
+    @Override
+    public PieceKernels pieces() {
+        return new CpuPieces(windows, exchange.breaker, () -> skipping);
     }
 
     @Override

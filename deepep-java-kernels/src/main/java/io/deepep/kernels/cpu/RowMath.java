@@ -117,11 +117,11 @@ class RowMath {
                 : widen(type, Memory.ALL.get(JAVA_SHORT_UNALIGNED, row + index * Short.BYTES));
     }
 
-    private static float widen(TokenType type, short bits) {
+    static float widen(TokenType type, short bits) {
         return type == TokenType.BF16 ? Float.intBitsToFloat(bits << 16) : Float.float16ToFloat(bits);
     }
 
-    private static short narrow(TokenType type, float value) {
+    static short narrow(TokenType type, float value) {
         if (type == TokenType.F16) {
             return Float.floatToFloat16(value);
         }

@@ -5,6 +5,7 @@ import io.deepep.kernels.Header;
 import io.deepep.kernels.Kernels;
 import io.deepep.kernels.LaneKernels;
 import io.deepep.kernels.LaneMemory;
+import io.deepep.kernels.PieceKernels;
 import io.deepep.kernels.Plane;
 import io.deepep.kernels.Queue;
 import io.deepep.kernels.Relay;
@@ -41,6 +42,7 @@ final class CudaKernels implements Kernels {
     private final long relayDispatch;
     private final long relayCombine;
     private final CudaLane.EntryPoints laneKernels;
+    private final PieceKernels pieces;
 
     CudaKernels(
             Context context,
@@ -69,6 +71,7 @@ final class CudaKernels implements Kernels {
         relayDispatch = spansNodes ? program.kernel("relay_dispatch") : ABSENT;
         relayCombine = spansNodes ? program.kernel("relay_combine") : ABSENT;
         laneKernels = new CudaLane.EntryPoints(program, spansNodes);
+        pieces = new CudaPieces(program, launcher, arguments, sms);
     }
 
     @Override
@@ -165,6 +168,11 @@ final class CudaKernels implements Kernels {
                 .add(arrange.ids());
         arguments.add(arrange.sources()).add(arrange.room()).add(arrange.afterDispatch() ? 1 : 0);
         launch(arrangeRows, sms, DATA_THREADS, queue);
+    }
+
+    @Override
+    public PieceKernels pieces() {
+        return pieces;
     }
 
     @Override

@@ -2,6 +2,7 @@ package io.deepep.kernels.cuda;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.deepep.kernels.Addend;
 import io.deepep.kernels.CallCounters;
 import io.deepep.kernels.Cause;
 import io.deepep.kernels.Entry;
@@ -82,6 +83,7 @@ class PtxLayoutTest {
                         LanePhase.values(),
                         TokenType.values(),
                         Scaling.values(),
+                        Addend.values(),
                         Cause.values())
                 .flatMap(Stream::of)
                 .forEach(value -> java.put(plain(value.getDeclaringClass().getSimpleName() + value), value.ordinal()));

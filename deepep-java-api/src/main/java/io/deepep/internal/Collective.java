@@ -1,0 +1,110 @@
+package io.deepep.internal;
+
+import io.deepep.DataType;
+import io.deepep.Tensor;
+import io.deepep.kernels.Addend;
+import io.deepep.kernels.Field;
+import io.deepep.kernels.Header;
+import io.deepep.kernels.Plane;
+import java.util.List;
+import java.util.stream.IntStream;
+
+/**
+ * A broadcast, an all-gather or a sum whose arguments have been checked: what this rank offers, and what it collects.
+ *
+ * @param own has the type and shape that all ranks must agree on
+ * @param root 0 unless it is a broadcast
+ * @param input absent if this rank offers nothing
+ * @param output absent if it collects nothing
+ */
+record Collective(
+        Operation operation, TensorView own, int root, Plane input, Plane output, Addend addend, List<Block> blocks) {
+
+    /** As many of the output's elements as a rank offers, from number {@code start} on, and the members that give them. */
+    record Block(long start, int firstSource, int sources) {}
+
+    static Collective broadcast(Node node, Tensor tensor, int root) {
+        Members members = node.plan().members();
+        int source = members.indexOf(Checks.inRange("root", root, 0, members.all() - 1));
+        TensorView view = TensorView.from("tensor", tensor);
+        boolean isRoot = source == node.rank();
+        Plane plane = planeOf(node, "tensor", view, !isRoot);
+        return isRoot
+                ? new Collective(Operation.BROADCAST, view, root, plane, Plane.NONE, Addend.NONE, List.of())
+                : new Collective(
+                        Operation.BROADCAST,
+                        view,
+                        root,
+                        Plane.NONE,
+                        plane,
+                        Addend.NONE,
+                        List.of(new Block(0, source, 1)));
+    }
+
+    static Collective allGather(Node node, Tensor own, Tensor all) {
+        Members members = node.plan().members();
+        TensorView offered = TensorView.from("own", own);
+        Plane output = outputOf(node, "all", all, offered, members.all());
+        List<Block> blocks = IntStream.range(0, members.all())
+                .mapToObj(rank -> members.has(rank)
+                        ? new Block(rank * elementsOf(offered), members.indexOf(rank), 1)
+                        : new Block(rank * elementsOf(offered), 0, 0))
+                .toList();
+        Plane input = planeOf(node, "own", offered, false);
+        return new Collective(Operation.ALL_GATHER, offered, 0, input, output, Addend.NONE, blocks);
+    }
+
+    static Collective sum(Node node, Tensor own, Tensor total) {
+        TensorView offered = TensorView.from("own", own);
+        Argument.requireType(
+                "own", offered, List.of(DataType.BF16, DataType.F16, DataType.F32, DataType.I32, DataType.I64));
+        Plane input = planeOf(node, "own", offered, false);
+        Plane output = outputOf(node, "total", total, offered, 1);
+        Block whole = new Block(0, 0, node.layout().ranks());
+        return new Collective(
+                Operation.SUM,
+                offered,
+                0,
+                input,
+                output,
+                Addend.valueOf(offered.type().name()),
+                List.of(whole));
+    }
+
+    private static Plane outputOf(Node node, String name, Tensor output, TensorView own, int blocks) {
+        TensorView view = TensorView.from(name, output);
+        long rows = (long) blocks * own.rows();
+        if (view.type() != own.type() || view.rows() != rows || view.columns() != own.columns()) {
+            throw new IllegalArgumentException(
+                    "%s is %s, but must be %s [%d, %d]".formatted(name, view, own.type(), rows, own.columns()));
+        }
+        return planeOf(node, name, view, true);
+    }
+
+    /** Any group takes a host tensor. */
+    private static Plane planeOf(Node node, String name, TensorView tensor, boolean written) {
+        Argument.requireRowMajor(name, tensor);
+        return Argument.planeOf(name, tensor, node.backend().isGpu() && tensor.isOnDevice(), written);
+    }
+
+    private static long elementsOf(TensorView tensor) {
+        return (long) tensor.rows() * tensor.columns();
+    }
+
+    long elements() {
+        return elementsOf(own);
+    }
+
+    /** Whether this rank gave a tensor in host memory. */
+    boolean touchesHost() {
+        return !own.isOnDevice() || (output.isPresent() && !output.onGpu());
+    }
+
+    /** Adds what ranks must agree on. */
+    Header describeIn(Header header) {
+        return header.set(Field.TYPE, FieldCodes.of(own.type()))
+                .set(Field.COLUMNS, own.columns())
+                .set(FieldCodes.ROWS, own.rows())
+                .set(FieldCodes.ROOT, root);
+    }
+}

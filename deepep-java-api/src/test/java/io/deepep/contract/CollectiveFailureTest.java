@@ -1,0 +1,166 @@
+package io.deepep.contract;
+
+import static io.deepep.DataType.BF16;
+import static io.deepep.DataType.F16;
+import static io.deepep.DataType.F32;
+import static io.deepep.DataType.U8;
+import static io.deepep.contract.fixtures.CheckedCollective.draw;
+import static io.deepep.contract.fixtures.CheckedCollective.sum;
+import static io.deepep.contract.fixtures.Data.ANY_BITS;
+import static io.deepep.contract.fixtures.Data.MODERATE;
+import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
+import static io.deepep.contract.harness.Nodes.ONE;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+
+import io.deepep.ExpertGroup;
+import io.deepep.MoeException.Kind;
+import io.deepep.MoeException.Remedy;
+import io.deepep.Tensor;
+import io.deepep.contract.fixtures.CheckedCollective;
+import io.deepep.contract.fixtures.Data;
+import io.deepep.contract.fixtures.Expected;
+import io.deepep.contract.fixtures.Failure;
+import io.deepep.contract.harness.Backend;
+import io.deepep.contract.harness.BackendTest;
+import io.deepep.contract.harness.Guarded;
+import io.deepep.contract.harness.Memory;
+import io.deepep.contract.harness.Rank;
+import io.deepep.contract.harness.Spacing;
+import io.deepep.contract.reference.Matrix;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
+
+/** Broadcast, all-gather and sum fail as the other calls of the sequence do. */
+class CollectiveFailureTest {
+    private static final String OVER_TCP = "cpu-threads-tcp,cuda-aggressive-threads-tcp";
+
+    @BackendTest(ONE_PER_DEVICE)
+    void ranksThatDifferInTheRootMixNoData(Backend backend) {
+        backend.job(2).run(rank -> {
+            Matrix before = MODERATE.make(F32, 4, 8, rank.index());
+            Guarded tensor = rank.place(before);
+            assertOutOfStep(rank, () -> rank.group().broadcast(tensor.tensor(), 1 - rank.index()))
+                    .mentions("broadcast", "root");
+            Expected.exactly("the tensor", tensor, before).verify();
+        });
+    }
+
+    @BackendTest(value = ONE_PER_DEVICE, nodes = ONE)
+    void aDifferenceInOperationTypeOrShapeIsNamed(Backend backend) {
+        backend.job(2).run(rank -> {
+            Tensor all = rank.group().allocate(F32, 2, 8);
+            Tensor own = all.sliceRows(rank.index(), 1);
+            ThrowingCallable gather = () -> rank.group().allGather(own, all);
+            assertOutOfStep(
+                            rank,
+                            rank.index() == 0 ? gather : () -> rank.group().sum(own, own))
+                    .mentions("allGather", "sum");
+        });
+        backend.job(2)
+                .run(rank -> sumOutOfStep(rank, new Matrix(rank.index() == 0 ? BF16 : F16, 4, 8))
+                        .mentions("BF16", "F16"));
+        backend.job(2)
+                .run(rank ->
+                        sumOutOfStep(rank, new Matrix(F32, 4, 8 + rank.index())).mentions("columns", 8, 9));
+        backend.job(2)
+                .run(rank -> sumOutOfStep(rank, new Matrix(F32, 77 * rank.index(), 8))
+                        .mentions("rows", 77));
+    }
+
+    @BackendTest(ONE_PER_DEVICE)
+    void aFullWindowFailsEveryPieceOnceAndLeavesTheGroupUsable(Backend backend) {
+        backend.job(2).outsideMiB(2).run(rank -> {
+            rank.tensors().use(rank.index() == 0 ? Memory.HEAP : Memory.OUTSIDE, Spacing.DENSE);
+            List<Matrix> inputs = draw(rank, ANY_BITS, U8, 3, 360_000);
+            CheckedCollective call = CheckedCollective.broadcast(rank, inputs, 1);
+            int filled = rank.index() == 1 ? (int) rank.group().freeBytes() : 0;
+            Tensor filler = rank.group().allocate(U8, 1, filled);
+            Failure.ofCall(rank, call::enqueue)
+                    .is(Kind.OUT_OF_MEMORY, Remedy.CONTINUE)
+                    .blames(1)
+                    .mentions("broadcast", "windowBytes");
+            Expected.exactly("the tensor", call.results().getFirst().tensor(), inputs.get(rank.index()))
+                    .verify();
+            filler.close();
+            call.run();
+        });
+    }
+
+    @BackendTest(value = ONE_PER_DEVICE, nodes = ONE)
+    void mistakesAreRefusedBeforeAnythingIsSent(Backend backend) {
+        backend.job(2).run(rank -> {
+            ExpertGroup group = rank.group();
+            Tensor square = group.allocate(F32, 4, 4);
+            Tensor bytes = group.allocate(U8, 4, 4);
+            Tensor readOnly = Tensor.of(MemorySegment.ofArray(new float[16]).asReadOnly(), F32, 4, 4);
+            if (rank.index() == 0) {
+                assertRefused(() -> group.broadcast(square, 2), "root");
+                assertRefused(() -> group.broadcast(square.transposed(), 0), "transposed");
+                assertRefused(() -> group.broadcast(readOnly, 1), "read-only");
+                assertRefused(() -> group.allGather(square, square), "must be F32 [8, 4]");
+                assertRefused(() -> group.sum(square, bytes), "must be F32 [4, 4]");
+                assertRefused(() -> group.sum(bytes, bytes), "U8");
+            }
+            sum(rank, draw(rank, MODERATE, F32, 2, 3)).run();
+        });
+    }
+
+    @BackendTest(value = "cuda-aggressive-threads", nodes = ONE)
+    void aHostTensorCannotBeCaptured(Backend backend) {
+        backend.job(1).run(rank -> {
+            ExpertGroup group = rank.group();
+            Tensor host = Tensor.of(MemorySegment.ofArray(new float[4]), F32, 1, 4);
+            GraphTest.capture(rank, () -> {
+                        assertThatIllegalStateException()
+                                .isThrownBy(() -> group.sum(host, host))
+                                .withMessageContaining("cannot be captured");
+                        group.barrier();
+                    })
+                    .close();
+            sum(rank, draw(rank, MODERATE, F32, 2, 3)).run();
+        });
+    }
+
+    @BackendTest(value = ONE_PER_DEVICE, nodes = ONE)
+    void survivorsNameALostRankAndGoOnWithoutIt(Backend backend) {
+        loseRank1(backend);
+    }
+
+    @BackendTest(OVER_TCP)
+    void survivorsGoOnBetweenNodesToo(Backend backend) {
+        loseRank1(backend);
+    }
+
+    private static void loseRank1(Backend backend) {
+        backend.job(4).nodes(0, 0, 1, 0).run(first -> {
+            first.tensors().use(first.index() == 0 ? Memory.HEAP : Memory.WINDOW, Spacing.DENSE);
+            Tensor tensor = first.place(Data.junk(F32, 2, 3)).tensor();
+            first.meet();
+            if (first.index() == 1) {
+                first.group().close();
+                return;
+            }
+            Failure.ofCall(first, () -> first.group().sum(tensor, tensor))
+                    .is(Kind.PEER_LOST, Remedy.RECOVER)
+                    .blames(1);
+            Rank rank = first.recover(backend.longDeadline());
+            assertRefused(() -> rank.group().broadcast(rank.group().allocate(F32, 1, 1), 1), "rank 1 has been lost");
+            CollectiveTest.runAllThree(rank, draw(rank, MODERATE, BF16, 3, 40), 2);
+        });
+    }
+
+    private static Failure sumOutOfStep(Rank rank, Matrix contents) {
+        Tensor tensor = rank.place(contents).tensor();
+        return assertOutOfStep(rank, () -> rank.group().sum(tensor, tensor));
+    }
+
+    private static Failure assertOutOfStep(Rank rank, ThrowingCallable call) {
+        return Failure.ofCall(rank, call).is(Kind.OUT_OF_STEP, Remedy.CLOSE).concerns(0, 1);
+    }
+
+    private static void assertRefused(ThrowingCallable call, String words) {
+        assertThatIllegalArgumentException().isThrownBy(call).withMessageContaining(words);
+    }
+}
