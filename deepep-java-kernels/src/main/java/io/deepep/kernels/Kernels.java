@@ -75,6 +75,9 @@ public interface Kernels {
     /** Gates at least one token. Local, part of no call, and safe from any number of threads at once. */
     void gate(Queue queue, GateCall call);
 
+    /** The steps of broadcast, all-gather and sum. */
+    PieceKernels pieces();
+
     /** The kernels of a lane, which on a GPU occupy {@code sms}. Its memory must be initialised before they run. */
     LaneKernels lane(LaneMemory lane, int sms);
 }

@@ -11,6 +11,7 @@ import io.deepep.kernels.LaneKernels;
 import io.deepep.kernels.LaneMemory;
 import io.deepep.kernels.Mailbox;
 import io.deepep.kernels.Memory;
+import io.deepep.kernels.PieceKernels;
 import io.deepep.kernels.Plane;
 import io.deepep.kernels.Queue;
 import io.deepep.kernels.Relay;
@@ -138,6 +139,11 @@ final class CpuKernels implements Kernels {
     @Override
     public void gate(Queue queue, GateCall call) {
         gate.run(call);
+    }
+
+    @Override
+    public PieceKernels pieces() {
+        return new CpuPieces(windows, exchange.breaker, () -> skipping);
     }
 
     @Override

@@ -6,6 +6,7 @@ import io.deepep.kernels.Header;
 import io.deepep.kernels.Kernels;
 import io.deepep.kernels.LaneKernels;
 import io.deepep.kernels.LaneMemory;
+import io.deepep.kernels.PieceKernels;
 import io.deepep.kernels.Plane;
 import io.deepep.kernels.Queue;
 import io.deepep.kernels.Relay;
@@ -43,6 +44,7 @@ final class CudaKernels implements Kernels {
     private final long relayCombine;
     private final CudaLane.EntryPoints laneKernels;
     private final CudaGate gate;
+    private final PieceKernels pieces;
 
     CudaKernels(
             Context context,
@@ -72,6 +74,7 @@ final class CudaKernels implements Kernels {
         relayCombine = spansNodes ? program.kernel("relay_combine") : ABSENT;
         laneKernels = new CudaLane.EntryPoints(program, spansNodes);
         gate = new CudaGate(context, program);
+        pieces = new CudaPieces(program, launcher, arguments, sms);
     }
 
     @Override
@@ -173,6 +176,11 @@ final class CudaKernels implements Kernels {
     @Override
     public void gate(Queue queue, GateCall call) {
         gate.run(queue, call);
+    }
+
+    @Override
+    public PieceKernels pieces() {
+        return pieces;
     }
 
     @Override
