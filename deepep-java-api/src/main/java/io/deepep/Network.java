@@ -83,7 +83,10 @@ public final class Network {
         return with(copy -> copy.chunkBytes = OptionalInt.of(Checks.inRange("chunkBytes", bytes, 1, MAX_CHUNK_BYTES)));
     }
 
-    /** Fails the join if two GPUs of one host lack peer access, instead of copying through host memory. */
+    /**
+     * Fails the join if two ranks of one host cannot map each other's memory, as without peer access or in separate
+     * containers, instead of taking a slower path.
+     */
     public Network withoutFallback() {
         return with(copy -> copy.fallback = false);
     }

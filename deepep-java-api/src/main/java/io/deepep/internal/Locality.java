@@ -17,6 +17,7 @@ final class Locality {
     enum Reach {
         NOT_TRIED,
         OTHER_HOST,
+        OTHER_CONTAINER,
         SAME_HOST,
         MAPPED
     }
@@ -59,7 +60,7 @@ final class Locality {
     void checkFallback() {
         for (int rank = 0; !network.hasFallback() && rank < nodes.ranks(); rank++) {
             for (int other : nodes.farFrom(rank)) {
-                if (sharesHost(rank, other)) {
+                if (between(rank, other).compareTo(Reach.OTHER_CONTAINER) >= 0) {
                     String message = "ranks %d and %d are on one host but in separate nodes, and the network allows no"
                                     .formatted(rank, other)
                             + " fallback: " + whyApart(rank, other);
@@ -70,14 +71,14 @@ final class Locality {
         }
     }
 
-    private boolean sharesHost(int rank, int other) {
+    private boolean canShareFiles(int rank, int other) {
         return between(rank, other).compareTo(Reach.SAME_HOST) >= 0;
     }
 
     Optional<Transport> transport(int rank, int other) {
         return nodes.areNear(rank, other)
                 ? Optional.empty()
-                : Optional.of(network.transport().orElse(sharesHost(rank, other) ? Transport.SHM : Transport.TCP));
+                : Optional.of(network.transport().orElse(canShareFiles(rank, other) ? Transport.SHM : Transport.TCP));
     }
 
     String reason(int rank, int other) {
@@ -91,8 +92,9 @@ final class Locality {
     private String whyApart(int rank, int other) {
         return switch (between(rank, other)) {
             case NOT_TRIED -> "the configuration puts the ranks in separate nodes";
-            case OTHER_HOST ->
-                "the ranks cannot pass memory to each other, as on different hosts or network namespaces";
+            case OTHER_HOST -> "the ranks are on different hosts";
+            case OTHER_CONTAINER ->
+                "the ranks cannot pass memory to each other, as in containers that do not share a network namespace";
             case SAME_HOST -> "the ranks cannot map each other's memory, as when their GPUs lack peer access";
             case MAPPED -> "one of the ranks cannot map all of the other's node";
         };

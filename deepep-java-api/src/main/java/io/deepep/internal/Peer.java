@@ -2,10 +2,12 @@ package io.deepep.internal;
 
 import io.deepep.DeviceInfo;
 import io.deepep.kernels.Backend;
+import io.deepep.transport.Neighbours;
 import java.util.List;
 
 /** What a rank tells the others once it has its window. */
-record Peer(String name, String id, String kernels, int budget, long windowBytes, long process) implements DeviceInfo {
+record Peer(String name, String id, String kernels, int budget, long windowBytes, long process, String machine)
+        implements DeviceInfo {
     static byte[] encode(Backend.Description device, long windowBytes) {
         return Words.encode(List.of(
                 device.name(),
@@ -13,7 +15,8 @@ record Peer(String name, String id, String kernels, int budget, long windowBytes
                 device.kernels(),
                 String.valueOf(device.budget()),
                 String.valueOf(windowBytes),
-                String.valueOf(ProcessHandle.current().pid())));
+                String.valueOf(ProcessHandle.current().pid()),
+                Neighbours.machine()));
     }
 
     static Peer decode(byte[] message) {
@@ -24,6 +27,7 @@ record Peer(String name, String id, String kernels, int budget, long windowBytes
                 words.get(2),
                 Integer.parseInt(words.get(3)),
                 Long.parseLong(words.get(4)),
-                Long.parseLong(words.get(5)));
+                Long.parseLong(words.get(5)),
+                words.get(6));
     }
 }

@@ -58,7 +58,9 @@ final class WindowProbe implements AutoCloseable {
                 if (descriptor != Window.NO_DESCRIPTOR) {
                     attempt(peer, () -> backend.importWindow(descriptor, bytes));
                 } else if (isWanted(peer)) {
-                    note(peer, Reach.OTHER_HOST);
+                    boolean sameMachine =
+                            peers.get(peer).machine().equals(peers.get(rank).machine());
+                    note(peer, sameMachine ? Reach.OTHER_CONTAINER : Reach.OTHER_HOST);
                 }
             }
         } finally {

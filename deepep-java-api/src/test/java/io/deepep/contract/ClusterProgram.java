@@ -18,7 +18,7 @@ import java.util.stream.IntStream;
 
 /**
  * One rank under a launcher. Each argument is a step that forms a group, checks round trips and prints the nodes: {@code
- * job}, {@code interface=NAME}, {@code subgroups=LETTERS} with a name for each rank, or {@code all-gather=FOLDER}.
+ * job}, {@code strict}, {@code interface=NAME}, {@code subgroups=LETTERS} with a name for each rank, or {@code all-gather=FOLDER}.
  */
 final class ClusterProgram {
     private static final String SECRET = UUID.randomUUID().toString();
@@ -41,10 +41,13 @@ final class ClusterProgram {
         System.out.println(job);
         for (String step : steps) {
             String[] words = step.split("=", 2);
-            Network network =
-                    words[0].equals("interface") ? Network.automatic().withInterface(words[1]) : Network.automatic();
+            Network network = switch (words[0]) {
+                case "interface" -> Network.automatic().withInterface(words[1]);
+                case "strict" -> Network.automatic().withoutFallback();
+                default -> Network.automatic();
+            };
             Rendezvous rendezvous = switch (words[0]) {
-                case "job", "interface" -> job;
+                case "job", "interface", "strict" -> job;
                 case "subgroups" -> job.subgroup("" + words[1].charAt(job.rank()), RoundTrips.TIMEOUT);
                 case "all-gather" -> overFiles(job, Path.of(words[1]));
                 default -> throw new IllegalArgumentException(step);

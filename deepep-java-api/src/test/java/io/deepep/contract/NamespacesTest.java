@@ -92,6 +92,18 @@ class NamespacesTest {
         }
     }
 
+    @Test
+    void aStrictNetworkRefusesRanksOfOneMachineThatCannotPassMemory() throws Exception {
+        cluster.connect("eth0", "10.0.0.%d/24");
+
+        start("10.0.0.1:7000", List.of(0, 1), "strict");
+
+        for (int rank = 0; rank < 2; rank++) {
+            assertThat(ranks.get(rank).waitFor()).isNotZero();
+            assertThat(output(rank)).contains("ranks 0 and 1 are on one host", "no fallback", "network namespace");
+        }
+    }
+
     private void start(String root, List<Integer> hostOfEachRank, String... steps) throws IOException {
         for (int host : hostOfEachRank) {
             int rank = ranks.size();

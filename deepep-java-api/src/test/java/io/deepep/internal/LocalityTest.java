@@ -39,13 +39,25 @@ class LocalityTest {
     }
 
     @Test
-    void ranksThatCannotPassMemoryUseTcpEvenInAStrictNetwork() {
+    void ranksOfDifferentHostsUseTcpEvenInAStrictNetwork() {
         Locality locality = locality(
                 3, Network.automatic().withoutFallback(), (rank, peer) -> rank % 2 == peer % 2 ? MAPPED : OTHER_HOST);
 
         assertThat(nodeOfEachRank(locality)).containsExactly(0, 1, 0);
         assertThat(locality.transport(2, 1)).contains(Transport.TCP);
         assertThatCode(locality::checkFallback).doesNotThrowAnyException();
+    }
+
+    @Test
+    void containersOfOneHostUseTcpUnlessTheNetworkIsStrict() {
+        BiFunction<Integer, Integer, Reach> apart = (rank, peer) -> rank.equals(peer) ? MAPPED : Reach.OTHER_CONTAINER;
+        Locality lenient = locality(2, Network.automatic(), apart);
+
+        assertThat(lenient.transport(0, 1)).contains(Transport.TCP);
+        assertThat(lenient.reason(0, 1)).contains("containers", "TCP");
+        assertThatExceptionOfType(MoeException.class)
+                .isThrownBy(locality(2, Network.automatic().withoutFallback(), apart)::checkFallback)
+                .withMessageContainingAll("ranks 0 and 1", "containers");
     }
 
     @Test

@@ -44,7 +44,7 @@ class WindowProbeTest {
     private static List<List<Reach>> probe(List<String> uuids, BiPredicate<Integer, Integer> hasAccess)
             throws InterruptedException {
         List<Peer> peers = uuids.stream()
-                .map(uuid -> new Peer("H100", uuid, "hopper", 16, 1, 1))
+                .map(uuid -> new Peer("H100", uuid, "hopper", 16, 1, 1, "machine"))
                 .toList();
         ThreadMeeting meeting = new ThreadMeeting(peers.size());
         List<Callable<List<Reach>>> ranks = IntStream.range(0, peers.size())

@@ -2,11 +2,17 @@ package io.deepep.transport;
 
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.HexFormat;
 import java.util.List;
 
-/** Finds the ranks that compete with this one for a host's cores. */
+/** Finds the ranks that share this one's host. */
 public final class Neighbours {
     private Neighbours() {}
+
+    /** A word that is equal for the processes of one machine, also for those that containers keep apart. */
+    public static String machine() {
+        return HexFormat.of().formatHex(Digests.of(ThisHost.kernel()));
+    }
 
     /** Counts the ranks on this host, this one included. All ranks call this together. */
     public static int count(Membership membership, Duration timeout) {

@@ -19,13 +19,24 @@ final class ThisHost {
     /** Equal for processes that share a loopback interface. The addresses tell clones of a running machine apart. */
     static String identity() {
         try {
-            return Files.readString(Path.of("/proc/sys/kernel/random/boot_id"))
-                    + Files.readSymbolicLink(Path.of("/proc/self/ns/net"))
-                    + addresses("");
+            return kernel() + Files.readSymbolicLink(Path.of("/proc/self/ns/net")) + addresses("");
         } catch (IOException _) {
-            // Such a process counts as a host of its own.
-            return HexFormat.of().formatHex(RandomBytes.of(Digests.BYTES));
+            return likeNoOther();
         }
+    }
+
+    /** Equal for processes of one running kernel, whatever their containers. */
+    static String kernel() {
+        try {
+            return Files.readString(Path.of("/proc/sys/kernel/random/boot_id"));
+        } catch (IOException _) {
+            return likeNoOther();
+        }
+    }
+
+    /** A process that cannot tell where it is counts as a host of its own. */
+    private static String likeNoOther() {
+        return HexFormat.of().formatHex(RandomBytes.of(Digests.BYTES));
     }
 
     /** Those that another host might reach: the preferred interface's first, and for each interface IPv4 first. */
