@@ -1,5 +1,6 @@
 package io.deepep.internal;
 
+import io.deepep.MoeException;
 import io.deepep.kernels.CallCounters.Meter;
 import io.deepep.kernels.Cause;
 import io.deepep.kernels.Fault;
@@ -63,6 +64,13 @@ final class Collectives {
                 forEachPiece(call, (_, _) -> refuse(queue, call, full));
             }
             order.extend(queue);
+        } catch (MoeException alreadyBroken) {
+            throw alreadyBroken;
+        } catch (RuntimeException | Error halfDone) {
+            // Peers would take the first piece of this rank's next call for the next piece of this one.
+            health.abort();
+            order.extend(queue);
+            throw halfDone;
         } finally {
             block.ifPresent(taken -> heap.free(taken, queue));
         }

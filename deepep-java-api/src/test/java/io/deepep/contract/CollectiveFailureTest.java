@@ -3,6 +3,7 @@ package io.deepep.contract;
 import static io.deepep.DataType.BF16;
 import static io.deepep.DataType.F16;
 import static io.deepep.DataType.F32;
+import static io.deepep.DataType.I32;
 import static io.deepep.DataType.U8;
 import static io.deepep.contract.fixtures.CheckedCollective.draw;
 import static io.deepep.contract.fixtures.CheckedCollective.sum;
@@ -10,8 +11,13 @@ import static io.deepep.contract.fixtures.Data.ANY_BITS;
 import static io.deepep.contract.fixtures.Data.MODERATE;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
 import static io.deepep.contract.harness.Nodes.ONE;
+import static java.nio.channels.FileChannel.MapMode.READ_WRITE;
+import static java.nio.file.StandardOpenOption.DELETE_ON_CLOSE;
+import static java.nio.file.StandardOpenOption.READ;
+import static java.nio.file.StandardOpenOption.WRITE;
 import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.deepep.ExpertGroup;
 import io.deepep.MoeException.Kind;
@@ -19,6 +25,7 @@ import io.deepep.MoeException.Remedy;
 import io.deepep.Tensor;
 import io.deepep.contract.fixtures.CheckedCollective;
 import io.deepep.contract.fixtures.Data;
+import io.deepep.contract.fixtures.EchoLayer;
 import io.deepep.contract.fixtures.Expected;
 import io.deepep.contract.fixtures.Failure;
 import io.deepep.contract.harness.Backend;
@@ -28,13 +35,18 @@ import io.deepep.contract.harness.Memory;
 import io.deepep.contract.harness.Rank;
 import io.deepep.contract.harness.Spacing;
 import io.deepep.contract.reference.Matrix;
+import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.List;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 
 /** Broadcast, all-gather and sum fail as the other calls of the sequence do. */
 class CollectiveFailureTest {
     private static final String OVER_TCP = "cpu-threads-tcp,cuda-aggressive-threads-tcp";
+    private static final int PIECE_BYTES = 1 << 20;
 
     @BackendTest(ONE_PER_DEVICE)
     void ranksThatDifferInTheRootMixNoData(Backend backend) {
@@ -85,6 +97,52 @@ class CollectiveFailureTest {
                     .verify();
             filler.close();
             call.run();
+        });
+    }
+
+    /** The root reads a mapped file that has been cut short. A second try would begin again at the first piece. */
+    @BackendTest(value = ONE_PER_DEVICE, nodes = ONE)
+    void anErrorOnTheHostBetweenPiecesBreaksTheGroup(Backend backend) {
+        backend.job(2).run(rank -> {
+            ExpertGroup group = rank.group();
+            Tensor intact = Tensor.of(MemorySegment.ofArray(new byte[3 * PIECE_BYTES]), U8, 3, PIECE_BYTES);
+            if (rank.index() == 1) {
+                Failure.of(() -> group.broadcast(intact, 0)).concerns(0);
+                return;
+            }
+            Path path = Files.createTempFile("deepep-weights", null);
+            try (FileChannel file = FileChannel.open(path, READ, WRITE, DELETE_ON_CLOSE);
+                    Arena arena = Arena.ofConfined()) {
+                Tensor cut = Tensor.of(file.map(READ_WRITE, 0, 3 * PIECE_BYTES, arena), U8, 3, PIECE_BYTES);
+                file.truncate(PIECE_BYTES);
+                assertThatThrownBy(() -> group.broadcast(cut, 0)).isInstanceOf(InternalError.class);
+            }
+            Failure.of(() -> group.broadcast(intact, 0)).concerns(0);
+        });
+    }
+
+    /** Chunks and pieces take turns in the same memory, and a refused call ends without moving either. */
+    @BackendTest(OVER_TCP)
+    void piecesAndChunksStayApartAroundARefusedDispatch(Backend backend) {
+        backend.job(3).nodes(0, 1, 0).chunkBytes(1024).run(rank -> {
+            ExpertGroup group = rank.group();
+            EchoLayer layer = new EchoLayer(rank, 20, 20, 1);
+            List<Matrix> inputs = draw(rank, ANY_BITS, I32, 5, 1000);
+            List<CheckedCollective> sums = List.of(sum(rank, inputs), sum(rank, inputs), sum(rank, inputs));
+            Tensor rows = layer.rows().tensor();
+            Tensor tooFew = rank.index() == 1 ? rows.sliceRows(0, 1) : rows;
+            layer.route();
+            Failure.ofCall(
+                            rank,
+                            () -> group.dispatch(layer.currentRoute(), layer.x().tensor(), tooFew))
+                    .is(Kind.BAD_INPUT);
+            sums.get(0).enqueue();
+            layer.dispatch();
+            sums.get(1).enqueue();
+            layer.combine();
+            sums.get(2).enqueue();
+            layer.verify();
+            sums.forEach(CheckedCollective::verify);
         });
     }
 
