@@ -2,7 +2,7 @@ package io.deepep.internal;
 
 /** Turns what kernels have published in host memory into puts and signals. The {@link Courier} calls it. */
 interface Shipper {
-    /** Parcels travel on this stream. Chunks take the next ones in turn. */
+    /** Parcels and collectives' pieces travel on this stream. Chunks take the next ones in turn. */
     int CONTROL_STREAM = 0;
 
     /** Spreads evenly over any number of connections up to four. */
