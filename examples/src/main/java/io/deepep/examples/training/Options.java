@@ -1,0 +1,81 @@
+package io.deepep.examples.training;
+
+import io.deepep.Device;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Option;
+
+/** The command line. Each getter throws {@link IllegalArgumentException} for a value that is out of bounds. */
+final class Options {
+    @Option(names = "--device", paramLabel = "cpu|cuda", description = "Default: cuda where there is a GPU.")
+    private @Nullable String device;
+
+    @Option(names = "--steps", paramLabel = "N", description = "Steps of gradient descent.")
+    private int steps = 100;
+
+    @Option(names = "--batch", paramLabel = "N", description = "Tokens in a step, over all ranks.")
+    private int batch = 512;
+
+    @Option(names = "--layers", paramLabel = "N", description = "MoE layers.")
+    private int layers = 2;
+
+    @Option(names = "--experts", paramLabel = "N", description = "Experts in a layer.")
+    private int experts = 8;
+
+    @Option(names = "--top-k", paramLabel = "N", description = "Experts for each token.")
+    private int topK = 2;
+
+    @Option(names = "--hidden", paramLabel = "N", description = "Channels of a token.")
+    private int hidden = 16;
+
+    @Option(names = "--width", paramLabel = "N", description = "Channels inside an expert.")
+    private int width = 32;
+
+    @Option(names = "--learning-rate", paramLabel = "RATE", description = "The factor on each gradient.")
+    private float learningRate = 2;
+
+    @Option(names = "--seed", paramLabel = "N", description = "Decides the task and the first weights.")
+    private long seed = 1;
+
+    Device device() {
+        return switch (device) {
+            case null -> Device.best();
+            case "cpu" -> Device.cpu();
+            case "cuda" -> Device.cuda();
+            default -> throw new IllegalArgumentException("--device is '%s', but must be cpu or cuda".formatted(device));
+        };
+    }
+
+    /** The bounds keep every tensor small enough for any cuDNN call, and for a Java array. */
+    Sizes sizes() {
+        return new Sizes(
+                upTo(8, "--layers", layers),
+                upTo(256, "--experts", experts),
+                upTo(Math.min(8, experts), "--top-k", topK),
+                upTo(512, "--hidden", hidden),
+                upTo(2048, "--width", width),
+                upTo(4096, "--batch", batch));
+    }
+
+    int steps() {
+        return upTo(1_000_000, "--steps", steps);
+    }
+
+    float learningRate() {
+        if (!(learningRate > 0 && Float.isFinite(learningRate))) {
+            throw new IllegalArgumentException(
+                    "--learning-rate is %s, but must be finite and above 0".formatted(learningRate));
+        }
+        return learningRate;
+    }
+
+    long seed() {
+        return seed;
+    }
+
+    private static int upTo(int most, String option, int value) {
+        if (value < 1 || value > most) {
+            throw new IllegalArgumentException("%s is %s, but must be from 1 to %s".formatted(option, value, most));
+        }
+        return value;
+    }
+}

@@ -1,0 +1,36 @@
+package io.deepep.examples.training;
+
+import io.deepep.MoeConfig;
+
+/**
+ * The shape of the model and of its batches.
+ *
+ * @param width the channels between an expert's two matrices
+ * @param batch the tokens of a step, over all ranks
+ */
+record Sizes(int layers, int experts, int topK, int hidden, int width, int batch) {
+    /** For routes, the collectives' pieces, and the rounding of each tensor's size. */
+    private static final long SPARE_BYTES = 8 << 20;
+
+    /** Has room for the worst case, in which one rank gets every slot. */
+    MoeConfig config() {
+        int rows = batch * topK + experts * MoeLayer.BLOCK_ROWS;
+        return MoeConfig.builder()
+                .experts(experts)
+                .topK(topK)
+                .hidden(hidden)
+                .maxTokensPerRank(batch)
+                .maxRowsReceived(rows)
+                .windowBytes(windowBytes(rows))
+                .build();
+    }
+
+    /** A step keeps all that its passes allocate until it ends. */
+    private long windowBytes(long rows) {
+        long parameters = 2L * experts * hidden * (1 + 2 * width);
+        long atHome = batch * (3L * hidden + 2 * experts + 3 * topK);
+        long atExperts = rows * (4 * hidden + 2 * width + 2);
+        long dataAndLoss = 4L * batch * hidden;
+        return Float.BYTES * (layers * (parameters + atHome + atExperts) + dataAndLoss) + SPARE_BYTES;
+    }
+}
