@@ -61,7 +61,13 @@ final class CudnnMaths implements Maths {
         tanh = cudnn.descriptor("Activation", "cudnnSetActivationDescriptor", ACTIVATION_TANH, PROPAGATE_NAN, 0.0);
         product = cudnn.descriptor("OpTensor", "cudnnSetOpTensorDescriptor", OP_TENSOR_MUL, DATA_FLOAT, PROPAGATE_NAN);
         reduction = cudnn.descriptor(
-                "ReduceTensor", "cudnnSetReduceTensorDescriptor", REDUCE_TENSOR_ADD, DATA_FLOAT, PROPAGATE_NAN, NO_INDICES, INDICES_32BIT);
+                "ReduceTensor",
+                "cudnnSetReduceTensorDescriptor",
+                REDUCE_TENSOR_ADD,
+                DATA_FLOAT,
+                PROPAGATE_NAN,
+                NO_INDICES,
+                INDICES_32BIT);
     }
 
     @Override
@@ -138,8 +144,22 @@ final class CudnnMaths implements Maths {
         } else if (a.rows() == sums.rows() && a.columns() == 1) {
             group.stream().copy(a, sums); // cuDNN refuses a reduction that reduces nothing.
         } else {
-            long bytes = cudnn.size("cudnnGetReductionWorkspaceSize", reduction, image(a).descriptor(), image(sums).descriptor());
-            cudnn.run("cudnnReduceTensor", reduction, NULL, 0L, workspace(bytes), bytes, ONE, image(a), ZERO, image(sums));
+            long bytes = cudnn.size(
+                    "cudnnGetReductionWorkspaceSize",
+                    reduction,
+                    image(a).descriptor(),
+                    image(sums).descriptor());
+            cudnn.run(
+                    "cudnnReduceTensor",
+                    reduction,
+                    NULL,
+                    0L,
+                    workspace(bytes),
+                    bytes,
+                    ONE,
+                    image(a),
+                    ZERO,
+                    image(sums));
         }
     }
 
@@ -153,14 +173,16 @@ final class CudnnMaths implements Maths {
     private Operand image(Tensor t) {
         MemorySegment descriptor = images.computeIfAbsent(
                 new Shape(t.rows(), t.columns()),
-                _ -> cudnn.descriptor("Tensor", "cudnnSetTensor4dDescriptor", TENSOR_NCHW, DATA_FLOAT, t.rows(), t.columns(), 1, 1));
+                _ -> cudnn.descriptor(
+                        "Tensor", "cudnnSetTensor4dDescriptor", TENSOR_NCHW, DATA_FLOAT, t.rows(), t.columns(), 1, 1));
         return new Operand(descriptor, t.address());
     }
 
     private Operand filter(Tensor t) {
         MemorySegment descriptor = filters.computeIfAbsent(
                 new Shape(t.rows(), t.columns()),
-                _ -> cudnn.descriptor("Filter", "cudnnSetFilter4dDescriptor", DATA_FLOAT, TENSOR_NCHW, t.rows(), t.columns(), 1, 1));
+                _ -> cudnn.descriptor(
+                        "Filter", "cudnnSetFilter4dDescriptor", DATA_FLOAT, TENSOR_NCHW, t.rows(), t.columns(), 1, 1));
         return new Operand(descriptor, t.address());
     }
 

@@ -95,7 +95,9 @@ final class MoeLayer {
             // the residual's gradient.
             Tensor dx = step.like(x);
             Tensor dWeights = step.like(weights);
-            group.combine(route, Combine.of(dRows, dx).withValues(dRowWeights, dWeights).withBias(dy));
+            group.combine(
+                    route,
+                    Combine.of(dRows, dx).withValues(dRowWeights, dWeights).withBias(dy));
 
             routerBackward(dWeights, dx);
             return dx;

@@ -55,7 +55,8 @@ final class NativeLibrary {
 
     private Object invoke(String name, Function<MemoryLayout[], FunctionDescriptor> signature, Object[] arguments) {
         MethodHandle function = functions.computeIfAbsent(name, _ -> {
-            MemoryLayout[] layouts = Arrays.stream(arguments).map(NativeLibrary::layoutOf).toArray(MemoryLayout[]::new);
+            MemoryLayout[] layouts =
+                    Arrays.stream(arguments).map(NativeLibrary::layoutOf).toArray(MemoryLayout[]::new);
             return Linker.nativeLinker().downcallHandle(symbols.findOrThrow(name), signature.apply(layouts));
         });
         try {

@@ -41,7 +41,8 @@ final class Options {
             case null -> Device.best();
             case "cpu" -> Device.cpu();
             case "cuda" -> Device.cuda();
-            default -> throw new IllegalArgumentException("--device is '%s', but must be cpu or cuda".formatted(device));
+            default ->
+                throw new IllegalArgumentException("--device is '%s', but must be cpu or cuda".formatted(device));
         };
     }
 
