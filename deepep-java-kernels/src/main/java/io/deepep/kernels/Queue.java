@@ -12,7 +12,10 @@ public interface Queue extends AutoCloseable {
         void close();
     }
 
-    /** Tells when a graph and everything made from it has been destroyed and has finished running. */
+    /**
+     * Tells when a graph and everything made from it has been destroyed. A caller's graph has then finished running too. A
+     * {@link Recording}'s last replay may not have, so later work must follow it.
+     */
     interface GraphLifetime {
         /** Never blocks. */
         boolean hasEnded();

@@ -7,6 +7,9 @@ import io.deepep.kernels.Memory;
 import io.deepep.kernels.Queue;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /** One stream's CUDA graphs: making them, and noticing that the caller is making one. */
 final class Captures {
@@ -19,6 +22,9 @@ final class Captures {
     private static final int STATUS = 0;
     private static final int ID = Long.BYTES;
     private static final int GRAPH = 2 * Long.BYTES;
+
+    /** The captures that {@link #record} is making, by id, which other streams may join. True means ended. */
+    private static final Map<Long, AtomicBoolean> OWN = new ConcurrentHashMap<>();
 
     private final Context context;
     private final long stream;
@@ -41,8 +47,16 @@ final class Captures {
         return id() == Queue.NOT_CAPTURING ? 0 : info.get(JAVA_LONG, GRAPH);
     }
 
-    /** The graph owns an object whose destructor posts a semaphore, so the driver never calls into Java. */
     Queue.GraphLifetime watch() {
+        AtomicBoolean ended = OWN.get(id());
+        return ended == null ? watchCallersGraph() : ended::get;
+    }
+
+    /**
+     * The graph owns an object whose destructor posts a semaphore, so the driver never calls into Java. Driver 580 never
+     * frees 208 bytes of each such object, so the library's own graphs have none.
+     */
+    private Queue.GraphLifetime watchCallersGraph() {
         GraphWatch watch = GraphWatch.create();
         long post = Libc.function("sem_post").address();
         long object = context.create(Driver.USER_OBJECT_CREATE, watch.semaphore(), post, 1, NO_DESTRUCTOR_SYNC);
@@ -51,6 +65,27 @@ final class Captures {
     }
 
     Queue.Recording record(Runnable work) {
+        var ended = new AtomicBoolean();
+        try {
+            return new Graph(context, stream, instantiate(() -> runAsOwn(work, ended)), ended);
+        } catch (RuntimeException | Error e) {
+            ended.set(true);
+            throw e;
+        }
+    }
+
+    private void runAsOwn(Runnable work, AtomicBoolean ended) {
+        long id = id();
+        OWN.put(id, ended);
+        try {
+            work.run();
+        } finally {
+            OWN.remove(id);
+        }
+    }
+
+    /** Returns an executable graph of what the work enqueues. */
+    private long instantiate(Runnable work) {
         try (Arena arena = Arena.ofConfined()) {
             long graph = arena.allocate(JAVA_LONG).address();
             context.call(Driver.CAPTURE_BEGIN, stream, RELAXED);
@@ -64,7 +99,7 @@ final class Captures {
                 Driver.CAPTURE_END.check(status);
                 long executable = context.create(Driver.GRAPH_INSTANTIATE, Memory.getLong(graph), 0);
                 context.call(Driver.GRAPH_UPLOAD, executable, stream);
-                return new Graph(context, stream, executable);
+                return executable;
             } finally {
                 if (Memory.getLong(graph) != 0) {
                     context.dispose(Driver.GRAPH_DESTROY, Memory.getLong(graph), 0);
@@ -73,7 +108,7 @@ final class Captures {
         }
     }
 
-    private record Graph(Context context, long stream, long executable) implements Queue.Recording {
+    private record Graph(Context context, long stream, long executable, AtomicBoolean ended) implements Queue.Recording {
         @Override
         public void replay() {
             context.call(Driver.GRAPH_LAUNCH, executable, stream);
@@ -82,6 +117,7 @@ final class Captures {
         @Override
         public void close() {
             context.dispose(Driver.GRAPH_EXEC_DESTROY, executable, 0);
+            ended.set(true);
         }
     }
 }

@@ -28,7 +28,7 @@ record Sizes(int layers, int experts, int topK, int hidden, int width, int batch
     /** A step keeps all that its passes allocate until it ends. */
     private long windowBytes(long rows) {
         long parameters = 2L * experts * hidden * (1 + 2 * width);
-        long atHome = batch * (3L * hidden + 2 * experts + 3 * topK);
+        long atHome = batch * (3L * hidden + 2L * experts + 3L * topK);
         long atExperts = rows * (4 * hidden + 2 * width + 2);
         long dataAndLoss = 4L * batch * hidden;
         return Float.BYTES * (layers * (parameters + atHome + atExperts) + dataAndLoss) + SPARE_BYTES;
