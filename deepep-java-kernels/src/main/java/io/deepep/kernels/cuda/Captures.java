@@ -108,7 +108,8 @@ final class Captures {
         }
     }
 
-    private record Graph(Context context, long stream, long executable, AtomicBoolean ended) implements Queue.Recording {
+    private record Graph(Context context, long stream, long executable, AtomicBoolean ended)
+            implements Queue.Recording {
         @Override
         public void replay() {
             context.call(Driver.GRAPH_LAUNCH, executable, stream);
