@@ -39,7 +39,7 @@ final class FrameFormat {
     private static final int MAGIC = 'D' << 24 | 'P' << 16 | 'E' << 8 | 'P';
     private static final int MAC_BYTES = 32;
     private static final List<Reason> REASONS =
-            List.of(Reason.TIMEOUT, Reason.PEER_LOST, Reason.MISMATCH, Reason.SETUP);
+            List.of(Reason.TIMEOUT, Reason.PEER_LOST, Reason.MISMATCH, Reason.SETUP, Reason.LEFT_OUT);
 
     private static final int HELLO = 1;
     private static final int PROOF = 2;
