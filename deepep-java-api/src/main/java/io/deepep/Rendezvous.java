@@ -2,6 +2,7 @@ package io.deepep;
 
 import io.deepep.internal.ProcessRendezvous;
 import io.deepep.internal.ThreadRendezvous;
+import io.deepep.transport.Ports;
 import java.net.InetSocketAddress;
 import java.time.Duration;
 import java.util.List;
@@ -26,6 +27,11 @@ public interface Rendezvous {
      */
     static Rendezvous forProcess(InetSocketAddress root, int rank, int ranks) {
         return ProcessRendezvous.at(root, rank, ranks, null);
+    }
+
+    /** A root on 127.0.0.1, for starting a job on this host. For a minute, Linux gives its port to no other socket unasked. */
+    static InetSocketAddress freeLocalRoot() {
+        return Ports.reserveOnLoopback();
     }
 
     /** As {@link #forProcess(InetSocketAddress, int, int)}, with a secret of the caller's. It is never sent. */

@@ -1,10 +1,7 @@
 package io.deepep.contract.harness;
 
-import java.io.IOException;
-import java.io.UncheckedIOException;
-import java.net.InetAddress;
+import io.deepep.Rendezvous;
 import java.net.InetSocketAddress;
-import java.net.ServerSocket;
 import java.util.List;
 import java.util.UUID;
 
@@ -20,7 +17,7 @@ final class ProcessHosting implements Hosting {
         workers = job.hosts() == null
                 ? job.workers().first(job.ranks())
                 : job.hosts().workers();
-        root = job.hosts() == null ? freeLoopbackAddress() : job.hosts().root();
+        root = job.hosts() == null ? Rendezvous.freeLocalRoot() : job.hosts().root();
     }
 
     @Override
@@ -88,13 +85,5 @@ final class ProcessHosting implements Hosting {
     @Override
     public void cancel() {
         workers.forEach(Worker::kill);
-    }
-
-    private static InetSocketAddress freeLoopbackAddress() {
-        try (var socket = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
-            return new InetSocketAddress(InetAddress.getLoopbackAddress(), socket.getLocalPort());
-        } catch (IOException e) {
-            throw new UncheckedIOException(e);
-        }
     }
 }

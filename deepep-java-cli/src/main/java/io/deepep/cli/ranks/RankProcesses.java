@@ -1,9 +1,8 @@
 package io.deepep.cli.ranks;
 
+import io.deepep.Rendezvous;
 import io.deepep.cli.support.CliException;
 import java.io.IOException;
-import java.net.InetAddress;
-import java.net.ServerSocket;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
@@ -19,7 +18,6 @@ import java.util.stream.Stream;
  * their descendants are stopped when this is closed, or when this JVM gets SIGINT or SIGTERM.
  */
 public final class RankProcesses implements AutoCloseable {
-    private static final String LOOPBACK = "127.0.0.1";
     private static final Duration GRACE = Duration.ofSeconds(3);
     private static final Duration POLL = Duration.ofMillis(10);
 
@@ -35,7 +33,7 @@ public final class RankProcesses implements AutoCloseable {
     public static RankProcesses start(int ranks, Supplier<ProcessBuilder> builders) {
         Map<String, String> job = Map.of(
                 "DEEPEP_RANKS", "" + ranks,
-                "DEEPEP_ROOT", LOOPBACK + ":" + freePort(),
+                "DEEPEP_ROOT", "127.0.0.1:" + Rendezvous.freeLocalRoot().getPort(),
                 "DEEPEP_RUN_ID", UUID.randomUUID().toString());
         return start(ranks, builders, (environment, rank) -> {
             environment.putAll(job);
@@ -105,14 +103,6 @@ public final class RankProcesses implements AutoCloseable {
         long deadline = System.nanoTime() + patience.toNanos();
         while (handles.stream().anyMatch(ProcessHandle::isAlive) && deadline - System.nanoTime() > 0) {
             LockSupport.parkNanos(POLL.toNanos());
-        }
-    }
-
-    private static int freePort() {
-        try (var probe = new ServerSocket(0, 1, InetAddress.ofLiteral(LOOPBACK))) {
-            return probe.getLocalPort();
-        } catch (IOException e) {
-            throw new CliException("cannot find a free port", e);
         }
     }
 }

@@ -9,13 +9,12 @@ import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.deepep.transport.Membership;
+import io.deepep.transport.Ports;
 import io.deepep.transport.Provider;
 import io.deepep.transport.Transport;
 import io.deepep.transport.Transport.Region;
 import java.io.File;
 import java.io.IOException;
-import java.net.InetAddress;
-import java.net.ServerSocket;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -192,7 +191,7 @@ final class PeerProcessesTest {
         if (provider == Provider.UCX) {
             Ucx.assumeInstalled();
         }
-        int port = freePort();
+        int port = Ports.reserveOnLoopback().getPort();
         launch("stay", provider.name(), ucx, String.valueOf(port));
         return Cluster.startAll(CHILD, rank -> {
             try (Membership membership = PeerProgram.join(port, rank)) {
@@ -249,11 +248,5 @@ final class PeerProcessesTest {
 
     private String errors() throws IOException {
         return Files.readString(folder.resolve("errors"));
-    }
-
-    private static int freePort() throws IOException {
-        try (var socket = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
-            return socket.getLocalPort();
-        }
     }
 }
