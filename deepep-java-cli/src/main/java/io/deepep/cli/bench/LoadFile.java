@@ -1,6 +1,5 @@
 package io.deepep.cli.bench;
 
-import com.univocity.parsers.common.ArgumentUtils;
 import com.univocity.parsers.common.ParsingContext;
 import com.univocity.parsers.common.TextParsingException;
 import com.univocity.parsers.common.processor.AbstractRowProcessor;
@@ -8,12 +7,9 @@ import com.univocity.parsers.csv.CsvParser;
 import com.univocity.parsers.csv.CsvParserSettings;
 import io.deepep.MoeConfig;
 import io.deepep.cli.support.CliException;
-import java.io.BufferedReader;
-import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.StringReader;
 import java.math.BigDecimal;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -27,6 +23,7 @@ import java.util.SequencedMap;
 import java.util.TreeMap;
 import java.util.regex.Pattern;
 import java.util.stream.IntStream;
+import org.apache.commons.io.input.XmlStreamReader;
 
 /** A CSV file with a count for each layer and expert. */
 final class LoadFile {
@@ -89,10 +86,9 @@ final class LoadFile {
         return settings;
     }
 
-    /** Decoded by its byte-order mark, and with every line ending in a line feed. */
+    /** Decoded by its byte-order mark or else as UTF-8, as XML is, and with every line ending in a line feed. */
     private static String text(Path file) {
-        try (var reader =
-                new BufferedReader(ArgumentUtils.newReader(new ByteArrayInputStream(Files.readAllBytes(file))))) {
+        try (var reader = XmlStreamReader.builder().setPath(file).get()) {
             return String.join("\n", reader.readAllLines()) + "\n";
         } catch (IOException e) {
             throw new CliException("cannot read " + file, e);
