@@ -180,6 +180,49 @@
   </build>
 
   <profiles>
+    <!-- Jars of sources and Javadoc. The checkout's scripts turn this off, since they run and ship neither. -->
+    <profile>
+      <id>doc-jars</id>
+      <activation>
+        <property>
+          <name>!skipDocJars</name>
+        </property>
+      </activation>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-source-plugin</artifactId>
+            <version>3.4.0</version>
+            <executions>
+              <execution>
+                <goals>
+                  <goal>jar-no-fork</goal>
+                </goals>
+              </execution>
+            </executions>
+          </plugin>
+          <plugin>
+            <artifactId>maven-javadoc-plugin</artifactId>
+            <version>3.12.0</version>
+            <configuration>
+              <doclint>all,-missing</doclint>
+              <legacyMode>true</legacyMode>
+              <quiet>true</quiet>
+              <excludePackageNames>io.deepep.internal:io.deepep.internal.*</excludePackageNames>
+              <additionalOptions>--add-modules=jdk.incubator.vector</additionalOptions>
+            </configuration>
+            <executions>
+              <execution>
+                <goals>
+                  <goal>jar</goal>
+                </goals>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+
     <!-- The formatter, Error Prone and javac's warnings on all code; NullAway on main sources. -->
     <profile>
       <id>lint</id>

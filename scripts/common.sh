@@ -53,7 +53,7 @@ maven() {
     require mvn maven
     (cd "$root" &&
         MAVEN_OPTS="--sun-misc-unsafe-memory-access=allow --enable-native-access=ALL-UNNAMED ${MAVEN_OPTS:-}" \
-            mvn --batch-mode --no-transfer-progress "$@")
+            mvn --batch-mode --no-transfer-progress -DskipDocJars "$@")
 }
 
 # As maven, but prints only a failure, and that on standard error. The short-lived JVM is quicker without C2.

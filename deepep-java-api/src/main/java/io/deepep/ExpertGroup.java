@@ -53,6 +53,9 @@ public interface ExpertGroup extends AutoCloseable {
 
     MoeConfig config();
 
+    /** The device that this rank joined with. */
+    Device device();
+
     /** What a member runs on. */
     DeviceInfo deviceOf(int rank);
 

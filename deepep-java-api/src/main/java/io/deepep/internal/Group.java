@@ -2,6 +2,7 @@ package io.deepep.internal;
 
 import io.deepep.Combine;
 import io.deepep.DataType;
+import io.deepep.Device;
 import io.deepep.DeviceInfo;
 import io.deepep.DeviceStream;
 import io.deepep.Dispatch;
@@ -86,6 +87,11 @@ final class Group implements ExpertGroup {
     @Override
     public MoeConfig config() {
         return node.plan().config();
+    }
+
+    @Override
+    public Device device() {
+        return node.plan().device();
     }
 
     @Override

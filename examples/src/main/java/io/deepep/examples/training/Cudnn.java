@@ -4,6 +4,8 @@ import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.deepep.DeviceStream;
+import io.deepep.examples.support.CudaDriver;
+import io.deepep.examples.support.NativeLibrary;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.util.ArrayList;
@@ -11,11 +13,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.stream.Stream;
 
-/**
- * A cuDNN handle that enqueues on a group's stream, and its descriptors. cuDNN works in its thread's current CUDA context,
- * which the group never sets. So this makes the stream's context current until it is closed, and belongs to one platform
- * thread.
- */
+/** A cuDNN handle that enqueues on a group's stream, and its descriptors. It belongs to one platform thread. */
 final class Cudnn implements AutoCloseable {
     private static final String LIBRARY = "libcudnn.so.9";
     private static final long MESSAGE_BYTES = 1024;
@@ -24,7 +22,6 @@ final class Cudnn implements AutoCloseable {
     record Operand(MemorySegment descriptor, long address) {}
 
     private final NativeLibrary cudnn = load();
-    private final NativeLibrary driver = NativeLibrary.load("libcuda.so.1").orElseThrow();
     private final Arena arena = Arena.ofConfined();
     private final MemorySegment result = arena.allocate(JAVA_LONG);
     private final List<Runnable> releases = new ArrayList<>();
@@ -34,7 +31,7 @@ final class Cudnn implements AutoCloseable {
         MemorySegment cuStream = MemorySegment.ofAddress(stream.handle());
         releases.add(arena::close);
         try {
-            enterContextOf(cuStream);
+            releases.add(new CudaDriver(stream)::close);
             handle = create("");
             run("cudnnSetStream", cuStream);
         } catch (RuntimeException e) {
@@ -52,19 +49,6 @@ final class Cudnn implements AutoCloseable {
                 .orElseThrow(() -> new IllegalStateException("cannot load " + LIBRARY + ": install cuDNN 9 (pip install"
                         + " nvidia-cudnn-cu13, or -cu12 for a CUDA 12 driver) and add the folder of that file to"
                         + " LD_LIBRARY_PATH, or train with --device cpu"));
-    }
-
-    private void enterContextOf(MemorySegment stream) {
-        callDriver("cuStreamGetCtx", stream, result);
-        callDriver("cuCtxPushCurrent_v2", result.get(ADDRESS, 0));
-        releases.add(() -> driver.callForInt("cuCtxPopCurrent_v2", result));
-    }
-
-    private void callDriver(String function, Object... arguments) {
-        int status = driver.callForInt(function, arguments);
-        if (status != 0) {
-            throw new IllegalStateException(function + " failed with CUDA error " + status);
-        }
     }
 
     /** Creates a descriptor of a kind such as {@code Tensor}, and gives it to {@code setter} before the settings. */

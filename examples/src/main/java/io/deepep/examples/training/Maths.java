@@ -10,7 +10,7 @@ import io.deepep.Tensor;
 interface Maths extends AutoCloseable {
     /** On a GPU, only the calling thread may use and close the result, and it must be a platform thread. */
     static Maths on(ExpertGroup group) {
-        return group.deviceOf(group.rank()).id().equals("cpu") ? new CpuMaths() : new CudnnMaths(group);
+        return group.device().isCuda() ? new CudnnMaths(group) : new CpuMaths();
     }
 
     /** {@code y = x wᵀ}, for x of {@code [n, in]} and w of {@code [out, in]}. */

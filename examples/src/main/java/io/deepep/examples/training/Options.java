@@ -1,6 +1,7 @@
 package io.deepep.examples.training;
 
 import io.deepep.Device;
+import io.deepep.examples.support.Commands;
 import org.jspecify.annotations.Nullable;
 import picocli.CommandLine.Option;
 
@@ -37,13 +38,7 @@ final class Options {
     private long seed = 1;
 
     Device device() {
-        return switch (device) {
-            case null -> Device.best();
-            case "cpu" -> Device.cpu();
-            case "cuda" -> Device.cuda();
-            default ->
-                throw new IllegalArgumentException("--device is '%s', but must be cpu or cuda".formatted(device));
-        };
+        return Commands.device(device);
     }
 
     /** The bounds keep every tensor small enough for any cuDNN call, and for a Java array. */
@@ -74,9 +69,6 @@ final class Options {
     }
 
     private static int upTo(int most, String option, int value) {
-        if (value < 1 || value > most) {
-            throw new IllegalArgumentException("%s is %s, but must be from 1 to %s".formatted(option, value, most));
-        }
-        return value;
+        return Commands.inRange(option, value, 1, most);
     }
 }

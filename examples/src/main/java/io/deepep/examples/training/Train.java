@@ -2,14 +2,12 @@ package io.deepep.examples.training;
 
 import io.deepep.Device;
 import io.deepep.ExpertGroup;
-import io.deepep.MoeException;
 import io.deepep.Rendezvous;
+import io.deepep.examples.support.Commands;
 import java.io.PrintWriter;
 import java.util.Locale;
 import java.util.function.Supplier;
-import picocli.CommandLine;
 import picocli.CommandLine.Command;
-import picocli.CommandLine.ExitCode;
 import picocli.CommandLine.Mixin;
 import picocli.CommandLine.Option;
 
@@ -43,28 +41,13 @@ public final class Train implements Runnable {
     }
 
     public static void main(String[] args) {
-        var out = new PrintWriter(System.out, true, System.out.charset());
-        var err = new PrintWriter(System.err, true, System.err.charset());
-        System.exit(execute(Rendezvous::fromEnvironment, out, err, args));
+        System.exit(
+                execute(Rendezvous::fromEnvironment, Commands.writer(System.out), Commands.writer(System.err), args));
     }
 
     /** Runs one rank, and returns its exit code. */
     static int execute(Supplier<Rendezvous> rendezvous, PrintWriter out, PrintWriter err, String... args) {
-        return new CommandLine(new Train(rendezvous, out))
-                .setOut(out)
-                .setErr(err)
-                .setParameterExceptionHandler((e, _) -> report(err, e, ExitCode.USAGE))
-                .setExecutionExceptionHandler((e, _, _) -> switch (e) {
-                    case IllegalArgumentException _ -> report(err, e, ExitCode.USAGE);
-                    case IllegalStateException _, MoeException _ -> report(err, e, ExitCode.SOFTWARE);
-                    default -> throw e;
-                })
-                .execute(args);
-    }
-
-    private static int report(PrintWriter err, Exception e, int exitCode) {
-        err.println("Train: " + e.getMessage());
-        return exitCode;
+        return Commands.execute(new Train(rendezvous, out), out, err, args);
     }
 
     @Override

@@ -1,4 +1,4 @@
-package io.deepep.examples.training;
+package io.deepep.examples.support;
 
 import static java.lang.foreign.ValueLayout.ADDRESS;
 import static java.lang.foreign.ValueLayout.JAVA_DOUBLE;
@@ -23,7 +23,7 @@ import java.util.function.Function;
  * an int or an enum, long for a size_t, double for a double, and {@link MemorySegment} for a pointer.
  */
 @SuppressWarnings("restricted")
-final class NativeLibrary {
+public final class NativeLibrary {
     private final SymbolLookup symbols;
     private final Map<String, MethodHandle> functions = new HashMap<>();
 
@@ -32,7 +32,7 @@ final class NativeLibrary {
     }
 
     /** Empty if the system's loader cannot load it. A library stays loaded until the JVM ends. */
-    static Optional<NativeLibrary> load(String name) {
+    public static Optional<NativeLibrary> load(String name) {
         try {
             return Optional.of(new NativeLibrary(SymbolLookup.libraryLookup(name, Arena.global())));
         } catch (IllegalArgumentException e) {
@@ -40,16 +40,16 @@ final class NativeLibrary {
         }
     }
 
-    int callForInt(String name, Object... arguments) {
+    public int callForInt(String name, Object... arguments) {
         return (int) invoke(name, layouts -> FunctionDescriptor.of(JAVA_INT, layouts), arguments);
     }
 
-    String callForString(String name, Object... arguments) {
+    public String callForString(String name, Object... arguments) {
         var text = (MemorySegment) invoke(name, layouts -> FunctionDescriptor.of(ADDRESS, layouts), arguments);
         return text.reinterpret(Integer.MAX_VALUE).getString(0);
     }
 
-    void call(String name, Object... arguments) {
+    public void call(String name, Object... arguments) {
         invoke(name, FunctionDescriptor::ofVoid, arguments);
     }
 

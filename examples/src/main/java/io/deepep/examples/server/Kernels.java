@@ -1,0 +1,21 @@
+package io.deepep.examples.server;
+
+import io.deepep.ExpertGroup;
+import io.deepep.Tensor;
+
+/** The model's arithmetic, on a group's device and in the order of its stream. Tensors are densely packed. */
+interface Kernels extends AutoCloseable {
+    /** On a GPU, only the calling thread may use and close the result, and it must be a platform thread. */
+    static Kernels on(ExpertGroup group) {
+        return group.device().isCuda() ? new CudaKernels(group.stream()) : new CpuKernels();
+    }
+
+    /** {@code logits = x routerᵀ}. */
+    void logits(Tensor x, Tensor router, Tensor logits);
+
+    /** Replaces each row of each local expert's block with that expert's output, times the row's weight. */
+    void experts(Tensor rows, Tensor rowWeights, Tensor firstRows, Tensor counts, Tensor matrices);
+
+    @Override
+    void close();
+}

@@ -1,0 +1,59 @@
+package io.deepep.examples.server;
+
+import static io.deepep.DataType.F32;
+import static io.deepep.examples.server.ToyModel.HIDDEN;
+
+import io.deepep.ExpertGroup;
+import io.deepep.Gate;
+import io.deepep.Gating;
+import io.deepep.Tensor;
+import java.lang.foreign.MemorySegment;
+
+/**
+ * The router and this rank's experts, on the device of one group.
+ *
+ * <p>The experts apply the gate's weights, and combine is a plain sum of two rows, which no order changes. So an answer
+ * does not even depend on where the experts lie, and stays the same when a rank is lost.
+ */
+final class Layer implements AutoCloseable {
+    private static final Gate GATE = Gate.softmax().renormalized();
+
+    private final ExpertGroup group;
+    private final Tensor router;
+    private final Tensor matrices;
+    private final Kernels kernels;
+
+    Layer(ExpertGroup group, ToyModel model) {
+        this.group = group;
+        router = upload(model.router());
+        matrices = upload(model.experts(group.placement().expertsOn(group.rank())));
+        kernels = Kernels.on(group);
+    }
+
+    private Tensor upload(float[] values) {
+        Tensor tensor = group.allocate(F32, values.length / HIDDEN, HIDDEN);
+        group.stream().copy(view(values), tensor);
+        return tensor;
+    }
+
+    static Tensor view(float[] rows) {
+        return Tensor.of(MemorySegment.ofArray(rows), F32, rows.length / HIDDEN, HIDDEN);
+    }
+
+    /** Fills the tokens' ids and weights from their x. */
+    void gate(Tokens tokens) {
+        kernels.logits(tokens.x(), router, tokens.logits());
+        group.stream().gate(Gating.of(GATE, tokens.logits(), tokens.ids(), tokens.weights()));
+    }
+
+    /** Works in place. */
+    void runExperts(Tensor rows, Tensor rowWeights, Tensor firstRows, Tensor counts) {
+        kernels.experts(rows, rowWeights, firstRows, counts, matrices);
+    }
+
+    /** The tensors end with the group. */
+    @Override
+    public void close() {
+        kernels.close();
+    }
+}

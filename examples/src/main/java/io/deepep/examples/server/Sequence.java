@@ -1,0 +1,58 @@
+package io.deepep.examples.server;
+
+import static io.deepep.examples.server.ToyModel.HIDDEN;
+
+import java.util.concurrent.CompletableFuture;
+
+/**
+ * One request on its way to an answer. Its state lies on the host and changes only after a step has succeeded, so a step
+ * that a lost rank spoiled can simply be repeated.
+ */
+final class Sequence {
+    static final int MAX_PROMPT_BYTES = 256;
+    static final int MAX_TOKENS = 1024;
+
+    private final ToyModel model;
+    private final byte[] prompt;
+    private final int tokens;
+    private final float[] state = new float[HIDDEN];
+    private final StringBuilder text = new StringBuilder();
+    private final CompletableFuture<String> answer = new CompletableFuture<>();
+
+    Sequence(ToyModel model, byte[] prompt, int tokens) {
+        this.model = model;
+        this.prompt = prompt;
+        this.tokens = tokens;
+    }
+
+    /** Cancelled if the engine stops first. */
+    CompletableFuture<String> answer() {
+        return answer;
+    }
+
+    boolean isNew() {
+        return text.isEmpty();
+    }
+
+    /** The rows that its next step has: the whole prompt at first, and then the last letter. */
+    int rows() {
+        return isNew() ? prompt.length : 1;
+    }
+
+    void writeInputs(float[] x, int firstRow) {
+        for (int i = 0; i < rows(); i++) {
+            byte token = isNew() ? prompt[i] : (byte) text.charAt(text.length() - 1);
+            model.embed(token, state, x, firstRow + i);
+        }
+    }
+
+    void takeOutputs(float[] y, int firstRow) {
+        for (int i = 0; i < rows(); i++) {
+            ToyModel.absorb(y, firstRow + i, state);
+        }
+        text.append(model.likeliestLetter(state));
+        if (text.length() == tokens) {
+            answer.complete(text.toString());
+        }
+    }
+}

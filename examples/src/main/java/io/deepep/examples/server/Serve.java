@@ -1,0 +1,90 @@
+package io.deepep.examples.server;
+
+import static io.deepep.examples.support.Commands.inRange;
+
+import io.deepep.Device;
+import io.deepep.ExpertGroup;
+import io.deepep.Rendezvous;
+import io.deepep.examples.support.Commands;
+import java.io.PrintWriter;
+import java.time.Duration;
+import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
+import picocli.CommandLine.Command;
+import picocli.CommandLine.Option;
+
+/**
+ * Serves a toy language model on loopback, and keeps answering when a rank is killed. Run it with:
+ *
+ * <pre>./deepep launch --ranks 4 --keep-going -- ./deepep java io.deepep.examples.server.Serve</pre>
+ */
+@Command(
+        name = "Serve",
+        description = "Serves a toy language model. Start it with: deepep launch --ranks 4 --keep-going -- deepep java "
+                + "io.deepep.examples.server.Serve",
+        showDefaultValues = true,
+        sortOptions = false,
+        abbreviateSynopsis = true)
+public final class Serve implements Runnable {
+    private static final int MAX_PORT = 65_535;
+
+    private final Supplier<Rendezvous> rendezvous;
+    private final PrintWriter out;
+
+    @Option(names = "--device", paramLabel = "cpu|cuda", description = "Default: cuda where there is a GPU.")
+    private @Nullable String deviceName;
+
+    @Option(names = "--port", paramLabel = "N", description = "Rank r listens on N + r; with 0, on any free port.")
+    private int firstPort = 8080;
+
+    @Option(names = "--timeout", paramLabel = "SECONDS", description = "How long a silent rank is waited for.")
+    private int timeoutSeconds = 10;
+
+    @Option(names = "--seed", paramLabel = "N", description = "Decides the weights.")
+    private long seed = 1;
+
+    @Option(names = "--help", usageHelp = true, description = "Shows this.")
+    boolean help;
+
+    private Serve(Supplier<Rendezvous> rendezvous, PrintWriter out) {
+        this.rendezvous = rendezvous;
+        this.out = out;
+    }
+
+    public static void main(String[] args) {
+        System.exit(
+                execute(Rendezvous::fromEnvironment, Commands.writer(System.out), Commands.writer(System.err), args));
+    }
+
+    /** Runs one rank until its thread is interrupted, and returns its exit code. */
+    static int execute(Supplier<Rendezvous> rendezvous, PrintWriter out, PrintWriter err, String... args) {
+        return Commands.execute(new Serve(rendezvous, out), out, err, args);
+    }
+
+    @Override
+    public void run() {
+        Device device = Commands.device(deviceName);
+        Duration timeout = Duration.ofSeconds(inRange("--timeout", timeoutSeconds, 1, 3600));
+        inRange("--port", firstPort, 0, MAX_PORT);
+        var model = new ToyModel(seed);
+        var scheduler = new Scheduler();
+        ExpertGroup group = ExpertGroup.join(rendezvous.get(), device, Engine.CONFIG);
+        try (var engine = new Engine(group, model, scheduler, out);
+                var frontEnd = new FrontEnd(portOf(group), model, scheduler, engine::status)) {
+            out.println("Rank %s serves http://localhost:%s on %s, as process %s."
+                    .formatted(
+                            group.rank(),
+                            frontEnd.port(),
+                            group.deviceOf(group.rank()).name(),
+                            ProcessHandle.current().pid()));
+            engine.run(timeout);
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
+        }
+    }
+
+    private int portOf(ExpertGroup group) {
+        inRange("--port, with " + group.ranks() + " ranks,", firstPort, 0, MAX_PORT + 1 - group.ranks());
+        return firstPort == 0 ? 0 : firstPort + group.rank();
+    }
+}

@@ -1,0 +1,5 @@
+/** What the larger examples share. None of it is part of the library. */
+@NullMarked
+package io.deepep.examples.support;
+
+import org.jspecify.annotations.NullMarked;
