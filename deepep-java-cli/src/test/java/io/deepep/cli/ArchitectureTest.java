@@ -62,6 +62,7 @@ final class ArchitectureTest {
                         "picocli",
                         "com.fasterxml.jackson..",
                         "com.univocity.parsers..",
+                        "org.apache.commons.io..",
                         "org.mozilla.javascript",
                         "org.jspecify..")
                 .check(PRODUCT);
