@@ -54,7 +54,7 @@ final class KilledRankTest {
                         Integer.parseInt(line.group(1)),
                         Integer.parseInt(line.group(2)),
                         Long.parseLong(line.group(3))))
-                .sorted(Comparator.comparing(Rank::number))
+                .sorted(Comparator.comparingInt(Rank::number))
                 .toList();
         assertThat(ranks).as("the ranks that serve").hasSize(RANKS);
         return ranks;
