@@ -35,7 +35,7 @@ class DescriptorSharingTest {
 
     @BeforeEach
     void join() {
-        group = Jobs.joinOverSockets(Jobs.freeRoot(), RANKS);
+        group = Jobs.joinOverSockets(Ports.reserveOnLoopback(), RANKS);
         own = IntStream.range(0, RANKS)
                 .map(rank -> Descriptors.open(folder.resolve("window" + rank), "of " + rank))
                 .toArray();

@@ -53,10 +53,6 @@ final class Jobs {
         return failure.getMessage();
     }
 
-    static InetSocketAddress freeRoot() {
-        return Ports.reserveOnLoopback();
-    }
-
     static List<ProcessMembership> joinOverSockets(InetSocketAddress root, int ranks) {
         return onAll(ranks, rank -> ProcessMembership.join(root, rank, ranks, SECRET, LONG));
     }

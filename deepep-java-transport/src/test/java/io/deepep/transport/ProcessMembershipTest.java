@@ -22,7 +22,7 @@ import org.junit.jupiter.api.condition.OS;
 
 @EnabledOnOs(OS.LINUX)
 class ProcessMembershipTest extends MembershipContract {
-    private final InetSocketAddress root = Jobs.freeRoot();
+    private final InetSocketAddress root = Ports.reserveOnLoopback();
 
     @Override
     Meeting meeting(int ranks) {

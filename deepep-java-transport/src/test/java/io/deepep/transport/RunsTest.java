@@ -25,7 +25,7 @@ import org.junit.jupiter.api.condition.OS;
 class RunsTest {
     private static final Duration BRIEF = Duration.ofMillis(1500);
 
-    private final InetSocketAddress address = Jobs.freeRoot();
+    private final InetSocketAddress address = Ports.reserveOnLoopback();
 
     private CompletableFuture<ProcessMembership> join(String run, int rank, int ranks, Duration timeout) {
         return start(() -> ProcessMembership.join(Root.of(address, run), rank, ranks, SECRET, timeout));

@@ -32,7 +32,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 class SeparateProcessesTest {
     private static final String NATIVE_ACCESS = "--enable-native-access=ALL-UNNAMED";
 
-    private final InetSocketAddress root = Jobs.freeRoot();
+    private final InetSocketAddress root = Ports.reserveOnLoopback();
     private final List<Process> children = new ArrayList<>();
     private final List<ProcessMembership> here = new ArrayList<>();
 

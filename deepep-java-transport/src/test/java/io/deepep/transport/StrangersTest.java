@@ -31,7 +31,7 @@ import org.junit.jupiter.params.provider.MethodSource;
 class StrangersTest {
     private static final byte[] HELLO = FrameFormat.encode(new Frame.Hello(99, 1, 7, Digests.of(""), new byte[32]));
 
-    private final InetSocketAddress root = Jobs.freeRoot();
+    private final InetSocketAddress root = Ports.reserveOnLoopback();
 
     static Stream<Named<byte[]>> nonsense() {
         var failure = new Frame.Failed(Failures.setup("stop", null));
