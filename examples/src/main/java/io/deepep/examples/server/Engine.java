@@ -117,7 +117,6 @@ final class Engine implements AutoCloseable {
 
     @Override
     public void close() {
-        scheduler.close();
         group.close();
     }
 }
