@@ -5,33 +5,37 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.deepep.DeviceStream;
 import io.deepep.ExpertGroup;
+import io.deepep.Lane;
+import io.deepep.contract.fixtures.ThreadedWork;
 import io.deepep.contract.fixtures.UnitLayer;
 import io.deepep.contract.harness.Backend;
 import io.deepep.contract.harness.BackendTest;
 import io.deepep.contract.harness.Rank;
+import java.util.ArrayList;
+import java.util.List;
 
 /** Ranks of one CUDA context that make and close streams. */
 class CudaStreamReuseTest {
-    /** Several times the hardware queues of a context. */
-    private static final int ROUNDS = 200;
+    /** With a new stream of the driver's each time, about one round in 140 stalls. */
+    private static final int ROUNDS = 1500;
 
-    @BackendTest(value = "cuda-aggressive-threads", nodes = ONE)
+    @BackendTest(value = "cuda-portable-threads", nodes = ONE)
     void streamsThatComeAndGoNeverHoldEachOtherUp(Backend backend) {
-        backend.job(2).run(rank -> {
-            ExpertGroup group = rank.group();
-            DeviceStream lasting = group.stream();
+        ThreadedWork.job(backend).run(rank -> {
+            var work = new ThreadedWork(rank, 2);
+            List<DeviceStream> streams = new ArrayList<>();
             for (int round = 0; round < ROUNDS; round++) {
-                try (DeviceStream passing = StreamTest.newStream(rank)) {
-                    inRankOrder(rank, () -> {
-                        group.setStream(passing);
-                        group.barrier();
-                        group.setStream(lasting);
-                        group.barrier();
-                    });
-                    group.synchronize();
+                streams.forEach(DeviceStream::close);
+                streams.clear();
+                for (Lane lane : work.lanes()) {
+                    streams.add(StreamTest.newStream(rank));
+                    lane.setStream(streams.getLast());
                 }
+                work.enqueue();
+                rank.group().synchronize();
+                rank.meet();
             }
-            UnitLayer.assertGroupWorks(rank);
+            work.verify();
         });
     }
 

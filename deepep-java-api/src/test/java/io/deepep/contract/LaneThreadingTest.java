@@ -4,21 +4,18 @@ import static io.deepep.contract.harness.Backend.ONE_BUILD;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.deepep.Lane;
-import io.deepep.contract.fixtures.EchoLayer;
 import io.deepep.contract.fixtures.EchoStep;
 import io.deepep.contract.fixtures.Lanes;
+import io.deepep.contract.fixtures.ThreadedWork;
 import io.deepep.contract.fixtures.UnitLayer;
 import io.deepep.contract.fixtures.UnitStep;
 import io.deepep.contract.harness.Backend;
 import io.deepep.contract.harness.BackendTest;
 import io.deepep.contract.harness.Rank;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
-import java.util.stream.Stream;
 
 class LaneThreadingTest {
     @BackendTest(ONE_BUILD)
@@ -42,26 +39,11 @@ class LaneThreadingTest {
 
     @BackendTest
     void lanesAndNormalModeRunOnThreadsOfTheirOwnAtOnce(Backend backend) {
-        backend.job(2).hidden(512).budgets(4, 4).windowMiB(32).run(rank -> {
-            int rounds = backend.rounds(16);
-            List<List<EchoStep>> stepsByLane = Stream.generate(() -> Lanes.standard(rank))
-                    .limit(2)
-                    .map(lane -> EchoStep.several(rounds, rank, lane, 40, 23))
-                    .toList();
-            List<EchoLayer> layers = Stream.generate(() -> new EchoLayer(rank, 17, 30))
-                    .limit(rounds)
-                    .toList();
-            stepsByLane.forEach(steps -> steps.getFirst().lane().setStream(StreamTest.newStream(rank)));
-            try (ExecutorService threads = Executors.newCachedThreadPool()) {
-                List<Future<?>> running = new ArrayList<>();
-                stepsByLane.forEach(steps -> running.add(threads.submit(() -> steps.forEach(EchoStep::allPhases))));
-                layers.forEach(EchoLayer::enqueue);
-                for (Future<?> lane : running) {
-                    lane.get();
-                }
-            }
-            layers.forEach(EchoLayer::verify);
-            stepsByLane.forEach(steps -> steps.forEach(EchoStep::verify));
+        ThreadedWork.job(backend).run(rank -> {
+            var work = new ThreadedWork(rank, backend.rounds(16));
+            work.lanes().forEach(lane -> lane.setStream(StreamTest.newStream(rank)));
+            work.enqueue();
+            work.verify();
         });
     }
 
