@@ -41,7 +41,6 @@ final class Joining {
     private final Duration timeout;
     private final Deque<Runnable> cleanUps = new ArrayDeque<>();
     private Plan plan;
-    private volatile Runnable onCompletion = () -> {};
 
     /** Takes over the membership, in which each rank goes by its index among the plan's members. */
     Joining(Plan plan, Network network, MeetingPoint point, Membership membership) {
@@ -116,8 +115,8 @@ final class Joining {
         List<Optional<Provider>> providers = IntStream.range(0, locality.nodes().ranks())
                 .mapToObj(peer -> locality.transport(rank, peer).map(chosen -> Provider.valueOf(chosen.name())))
                 .toList();
-        Transport transport = Transports.connect(
-                membership, rank, providers, network.interfaceName(), () -> onCompletion.run(), timeout);
+        var owner = new TransportOwner(plan.members());
+        Transport transport = Transports.connect(membership, rank, providers, network.interfaceName(), owner, timeout);
         cleanUps.addLast(transport::close); // After the back end has unpinned its memory.
         Optional<Transport.Region> window = backend.isGpu() ? Optional.empty() : offer(own, transport);
 
@@ -129,7 +128,7 @@ final class Joining {
                 () -> Regions.allocate(transport, backend, parcelBytes, slots.bytes(rank), mayBeDirect, cleanUps));
         List<byte[]> keys = membership.allGather(regions.keys(), timeout);
         FarLinks links = new FarLinks(transport, backend, plan, slots, rank, regions, window, keys);
-        onCompletion = links.courier()::wake;
+        owner.wakeOnCompletion(links.courier());
         cleanUps.push(links.courier()::stop);
         links.courier().start();
         return links;

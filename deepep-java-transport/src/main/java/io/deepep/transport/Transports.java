@@ -7,6 +7,17 @@ import java.util.Optional;
 
 /** Makes transports. */
 public final class Transports {
+    /** Whom a transport works for. */
+    public interface Owner {
+        /** Runs on any thread when {@link Transport#poll} has something new, and must not block. */
+        void onCompletion();
+
+        /** The number by which users know a peer. It differs from the transport's once a group has lost ranks. */
+        default int rankOf(int peer) {
+            return peer;
+        }
+    }
+
     private Transports() {}
 
     /**
@@ -16,7 +27,6 @@ public final class Transports {
      * @param providerOfEachPeer by rank; empty for this rank and for those that it needs no link to. Any two ranks must
      *     name the same provider for each other
      * @param interfaceName whose address to use in place of {@link Membership#address}, unless that is a loopback address
-     * @param onCompletion runs on any thread when {@link Transport#poll} has something new, and must not block
      * @throws TransportException if some rank cannot connect, or the timeout passes
      */
     public static Transport connect(
@@ -24,9 +34,9 @@ public final class Transports {
             int rank,
             List<Optional<Provider>> providerOfEachPeer,
             Optional<String> interfaceName,
-            Runnable onCompletion,
+            Owner owner,
             Duration timeout) {
-        return Connector.connect(membership, rank, providerOfEachPeer, interfaceName, onCompletion, timeout);
+        return Connector.connect(membership, rank, providerOfEachPeer, interfaceName, owner, timeout);
     }
 
     /**

@@ -2,6 +2,7 @@ package io.deepep.transport.links;
 
 import io.deepep.transport.Provider;
 import io.deepep.transport.Transport;
+import io.deepep.transport.Transports.Owner;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -31,7 +32,7 @@ final class Assembly {
     private long nextBlock;
     private boolean reachesDevices;
 
-    Assembly(Topology topology, Tuning tuning, RegionTable regions, Runnable onCompletion, Resources resources) {
+    Assembly(Topology topology, Tuning tuning, RegionTable regions, Owner owner, Resources resources) {
         this.topology = topology;
         this.resources = resources;
         this.regions = regions;
@@ -40,13 +41,13 @@ final class Assembly {
         links = new Link[topology.ranks()];
         // A peer on another provider has a queue beside its connection's.
         int queues = topology.allConnections() + peers.length - topology.peersOn(Provider.TCP).length;
-        reports = new Reports(peers.length, queues, onCompletion);
+        reports = new Reports(peers.length, queues, owner::onCompletion);
         resources.add(regions::close);
         resources.add(mappings::close);
         nextBlock = resources.allocate((long) queues * BLOCK_BYTES);
         openPipes(tuning.sockets() == SocketKind.EPOLL && topology.peersOn(Provider.TCP).length > 0);
         startThreads(tuning, queues);
-        IntStream.of(peers).forEach(peer -> tcpLinks[peer] = new TcpLink(topology.rank(), peer));
+        IntStream.of(peers).forEach(peer -> tcpLinks[peer] = new TcpLink(topology.rank(), peer, owner.rankOf(peer)));
         for (int peer : topology.peersOn(Provider.TCP)) {
             tcpLink(peer).onEnd(() -> reports.lost(peer));
             links[peer] = tcpLink(peer);

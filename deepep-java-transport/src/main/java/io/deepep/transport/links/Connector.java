@@ -5,6 +5,7 @@ import io.deepep.transport.Provider;
 import io.deepep.transport.Transport;
 import io.deepep.transport.TransportException;
 import io.deepep.transport.TransportException.Reason;
+import io.deepep.transport.Transports.Owner;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
@@ -49,10 +50,10 @@ public final class Connector {
             int rank,
             List<Optional<Provider>> providers,
             Optional<String> interfaceName,
-            Runnable onCompletion,
+            Owner owner,
             Duration timeout) {
         return new Connector(membership, rank, providers, timeout, Tuning.ofThisMachine())
-                .connect(interfaceName, onCompletion);
+                .connect(interfaceName, owner);
     }
 
     /** See {@link io.deepep.transport.Transports#checkInterface}. */
@@ -60,14 +61,14 @@ public final class Connector {
         Interfaces.addressesOf(name);
     }
 
-    Transport connect(Optional<String> interfaceName, Runnable onCompletion) {
+    Transport connect(Optional<String> interfaceName, Owner owner) {
         try (untilConnected) {
             List<byte[]> cards = agreement.gather(() -> listen(interfaceName).encode());
             var topology = new Topology(rank, Objects.requireNonNull(address), providers, decode(cards));
             int[] descriptors = topology.anyRankSharesMemory() ? shareFiles(topology.ranks()) : new int[0];
             List<byte[]> workers = topology.anyRankUsesUcx() ? agreement.gather(this::openUcx) : List.of();
             var greeting = new Greeting(membership.secret(), cards);
-            meet(topology, greeting, () -> assemble(topology, descriptors, workers, greeting, onCompletion));
+            meet(topology, greeting, () -> assemble(topology, descriptors, workers, greeting, owner));
             Assembly parts = Objects.requireNonNull(assembly);
             if (topology.anyRankUsesUcx()) {
                 agreement.run(() -> parts.probeUcxLinks(agreement.remaining()));
@@ -138,11 +139,10 @@ public final class Connector {
         return ucx.address();
     }
 
-    private void assemble(
-            Topology topology, int[] descriptors, List<byte[]> workers, Greeting greeting, Runnable onCompletion) {
+    private void assemble(Topology topology, int[] descriptors, List<byte[]> workers, Greeting greeting, Owner owner) {
         ShmFile shared = peersOn(Provider.SHM) > 0 ? file : null;
         RegionTable regions = shared == null ? RegionTable.ofPrivateMemory() : new RegionTable(shared);
-        assembly = new Assembly(topology, tuning, regions, onCompletion, resources);
+        assembly = new Assembly(topology, tuning, regions, owner, resources);
         if (shared != null) {
             assembly.addShmLinks(shared, descriptors);
         }

@@ -1,6 +1,7 @@
 package io.deepep.transport.links;
 
 import io.deepep.transport.links.TcpConnection.Order;
+import java.lang.System.Logger.Level;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -15,12 +16,14 @@ final class TcpLink implements Link {
     private final AtomicInteger stillOpen = new AtomicInteger();
     private final List<TcpConnection> connections = new CopyOnWriteArrayList<>();
     private final int peer;
+    private final int peerInLogs;
     private final int shift;
     private Runnable onEnd = () -> {};
     private volatile boolean leaving;
 
-    TcpLink(int rank, int peer) {
+    TcpLink(int rank, int peer, int peerInLogs) {
         this.peer = peer;
+        this.peerInLogs = peerInLogs;
         // The two directions of a stream take different connections, and so different threads.
         this.shift = rank < peer ? 0 : 1;
     }
@@ -96,8 +99,14 @@ final class TcpLink implements Link {
     /** Closes every connection at once. */
     void breakOff(RuntimeException cause) {
         if (give(Order.CLOSE)) {
-            Errors.logBrokenLink(peer, cause);
+            logBreak(cause);
         }
+    }
+
+    /** A poll reports only that the peer is lost, so the cause goes to the log. */
+    void logBreak(RuntimeException cause) {
+        String message = "Closing the link to rank " + peerInLogs + ": " + cause.getMessage();
+        System.getLogger("io.deepep.transport").log(Level.WARNING, message, cause instanceof Violation ? null : cause);
     }
 
     /** Asks the peer to close, and ends when it has. */

@@ -139,7 +139,7 @@ final class UcxLink implements Link {
         if (!(cause instanceof Violation)) {
             parts.lifeline().breakOff(cause);
         } else if (!broken) {
-            Errors.logBrokenLink(peer, cause);
+            parts.lifeline().logBreak(cause);
             parting.begin();
         }
         broken = true;

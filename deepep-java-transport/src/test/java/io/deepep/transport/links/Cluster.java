@@ -6,6 +6,7 @@ import io.deepep.transport.Membership;
 import io.deepep.transport.Provider;
 import io.deepep.transport.ThreadMeeting;
 import io.deepep.transport.Transport;
+import io.deepep.transport.Transports;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
@@ -38,14 +39,24 @@ final class Cluster implements AutoCloseable {
     }
 
     /** A rank's transport and what it has reported. */
-    static final class Rank implements Transport.Completions {
+    static final class Rank implements Transport.Completions, Transports.Owner {
         final Semaphore wakeUps = new Semaphore(0);
         final List<String> reports = new CopyOnWriteArrayList<>();
         final Transport transport;
 
         Rank(Membership membership, int rank, List<Optional<Provider>> providers, Tuning tuning, Duration timeout) {
-            transport = new Connector(membership, rank, providers, timeout, tuning)
-                    .connect(Optional.empty(), wakeUps::release);
+            transport = new Connector(membership, rank, providers, timeout, tuning).connect(Optional.empty(), this);
+        }
+
+        @Override
+        public void onCompletion() {
+            wakeUps.release();
+        }
+
+        /** As if ten lower ranks had been lost. */
+        @Override
+        public int rankOf(int peer) {
+            return 10 + peer;
         }
 
         @Override

@@ -131,7 +131,7 @@ final class TcpStrangersTest {
         tested().awaitReport("lost 2");
         assertEnds(bulk);
         assertEnds(control);
-        assertThat(warnings.first()).contains("rank 2", why);
+        assertThat(warnings.first()).contains("rank 12", why);
         assertThat(Regions.read(region, 0, region.bytes())).containsOnly(0);
         assertRealRanksTalk();
     }

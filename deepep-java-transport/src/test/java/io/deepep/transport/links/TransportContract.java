@@ -269,7 +269,7 @@ abstract class TransportContract {
         signal(1, 2, NO_COMPLETION);
         cluster.rank(0).awaitReport("lost 1");
         cluster.rank(1).awaitReport("lost 0");
-        assertThat(warnings.first()).contains("region");
+        assertThat(warnings.first()).matches("Closing the link to rank 1[01]: .*region.*");
         assertThat(flag(flags, 0)).isOne();
         assertThat(read(to, 0, to.bytes())).containsOnly(0);
         assertStillTalk(0, 2);

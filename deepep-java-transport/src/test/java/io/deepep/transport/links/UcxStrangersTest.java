@@ -66,7 +66,7 @@ final class UcxStrangersTest {
                             signal(Frames.greeting(secret, cards, 1, 0, -1), flags, 0)));
             assertThat(Regions.read(flags, 8, 32)).containsOnly(0);
             // Rank 0 answers the last message alone, and rank 1 knows that it did not send it.
-            assertThat(warnings.first()).contains("rank 0", "an acknowledgement came for no message");
+            assertThat(warnings.first()).contains("rank 10", "an acknowledgement came for no message");
         } finally {
             real.forEach(transport -> transport.join().close());
         }
