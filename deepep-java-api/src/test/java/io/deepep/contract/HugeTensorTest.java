@@ -2,16 +2,21 @@ package io.deepep.contract;
 
 import static io.deepep.DataType.F32;
 import static io.deepep.DataType.I32;
+import static io.deepep.contract.harness.Nodes.ONE;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.deepep.ExpertGroup;
+import io.deepep.Lane;
+import io.deepep.LaneConfig;
 import io.deepep.Layout;
 import io.deepep.MoeConfig;
 import io.deepep.Route;
 import io.deepep.Tensor;
+import io.deepep.contract.fixtures.Lanes;
 import io.deepep.contract.harness.Backend;
 import io.deepep.contract.harness.BackendTest;
+import io.deepep.contract.harness.Job;
 import io.deepep.contract.harness.Rank;
 import io.deepep.contract.harness.Settings;
 import io.deepep.contract.harness.Tensors;
@@ -20,16 +25,18 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
-/** Offsets past 2^32 bytes. Only rank 0 has a large window. */
+/** Offsets past 2^32 bytes. */
 class HugeTensorTest {
     private static final long WINDOW_BYTES = 4500L << 20;
     private static final int TOKENS = 130;
 
-    /** Rows cross between nodes in chunks, so no transport sees these offsets. */
+    /** The widest F32 rows that make up 2^32 bytes. */
+    private static final int ROWS_IN_4_GIB = 1 << 14;
+
+    /** Only rank 0 has a large window. Rows cross between nodes in chunks, so no transport sees these offsets. */
     @BackendTest(spared = {"*-processes", "*-shm", "*-ucx"})
     void rowsPastFourGibibytesAreIntact(Backend backend) throws IOException {
-        assumeTrue(!Settings.QUICK, "a quick run leaves out huge tensors");
-        assumeTrue(backend.isCuda() || availableHostBytes() > 2 * WINDOW_BYTES, "the host has too little free memory");
+        assumeRoomFor(backend, 2 * WINDOW_BYTES);
         backend.job(2)
                 .experts(2)
                 .topK(MoeConfig.MAX_TOP_K)
@@ -41,6 +48,56 @@ class HugeTensorTest {
                     receiveManyRows(rank);
                     sendAndSumRowsFarApart(rank);
                 });
+    }
+
+    @BackendTest(spared = {"*-processes", "*-shm", "*-ucx"})
+    void aLanesRowsPastFourGibibytesAreIntact(Backend backend) throws IOException {
+        assumeRoomFor(backend, WINDOW_BYTES);
+        int localExperts = 64;
+        int stride = Math.ceilDiv(ROWS_IN_4_GIB, localExperts - 1);
+        laneJob(backend, 2, localExperts, WINDOW_BYTES).run(rank -> {
+            LaneConfig config = LaneConfig.of(4, Layout.byExpertWithStride(stride));
+            echoOnRank0(rank, config, localExperts - 1, (localExperts - 1) * stride);
+        });
+    }
+
+    /** Cut to 32 bits, the places of rank 2's tokens in the inbox would be those of rank 0's. */
+    @BackendTest(value = "cpu-threads,cuda-aggressive-threads", nodes = ONE)
+    void aLanesInboxPastFourGibibytesIsIntact(Backend backend) throws IOException {
+        assumeRoomFor(backend, 2 * WINDOW_BYTES);
+        laneJob(backend, 3, 1, 2 * WINDOW_BYTES).run(rank -> {
+            LaneConfig config = LaneConfig.of(ROWS_IN_4_GIB / 2, Layout.byExpert());
+            echoOnRank0(rank, config.withRowCapacity(12), 0, 0);
+        });
+    }
+
+    /** A CPU window takes memory only where it is used. */
+    private static Job laneJob(Backend backend, int ranks, int localExperts, long windowBytes) {
+        return backend.job(ranks)
+                .experts(ranks * localExperts)
+                .topK(1)
+                .hidden(MoeConfig.MAX_HIDDEN)
+                .adjust((rank, config) -> config.windowBytes(windowBytes));
+    }
+
+    /** Each rank sends four tokens to one of rank 0's experts, whose rows start at {@code firstRow}. */
+    private static void echoOnRank0(Rank rank, LaneConfig config, int expert, int firstRow) {
+        Matrix tokens = tokensOf(rank.index(), 0, 4);
+        Tensor x = rank.place(tokens).tensor();
+        Tensor y = rank.place(new Matrix(F32, 4, rank.hidden())).tensor();
+        Tensor ids =
+                rank.place(Matrix.ofBits(I32, 4, 1, (token, slot) -> expert)).tensor();
+        try (Lane lane = Lanes.open(rank, config.withTokenType(F32).withoutOutputs())) {
+            lane.dispatch(x, ids);
+            lane.combine(lane.rows(), y);
+            lane.synchronize();
+            assertHolds(rank, y, tokens);
+            if (rank.index() == 0) {
+                for (int source = 0; source < rank.group().ranks(); source++) {
+                    assertHolds(rank, lane.rows().sliceRows(firstRow + 4 * source, 4), tokensOf(source, 0, 4));
+                }
+            }
+        }
     }
 
     /** Every slot goes to expert 0, and the mean of a token's 64 rows is the token. */
@@ -70,7 +127,7 @@ class HugeTensorTest {
     private static void sendAndSumRowsFarApart(Rank rank) {
         ExpertGroup group = rank.group();
         int hidden = rank.hidden();
-        int strideRows = rank.index() == 0 ? (1 << 14) + 2 : 2;
+        int strideRows = rank.index() == 0 ? ROWS_IN_4_GIB + 2 : 2;
         Matrix toRank1 = Matrix.ofBits(I32, 2, rank.topK(), (token, slot) -> 1);
         try (Route route = group.route(rank.place(toRank1).tensor(), Layout.byRank());
                 Tensor rows = group.allocate(F32, route.rows(), hidden);
@@ -102,6 +159,11 @@ class HugeTensorTest {
         assertThat(rank.tensors().download(tensor).segment().mismatch(expected.segment()))
                 .as("the first wrong byte")
                 .isEqualTo(-1);
+    }
+
+    private static void assumeRoomFor(Backend backend, long hostBytes) throws IOException {
+        assumeTrue(!Settings.QUICK, "a quick run leaves out huge tensors");
+        assumeTrue(backend.isCuda() || availableHostBytes() > hostBytes, "the host has too little free memory");
     }
 
     private static long availableHostBytes() throws IOException {
