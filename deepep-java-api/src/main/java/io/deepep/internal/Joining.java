@@ -42,14 +42,18 @@ final class Joining {
     private final Deque<Runnable> cleanUps = new ArrayDeque<>();
     private Plan plan;
 
-    /** Takes over the membership, in which each rank goes by its index among the plan's members. */
-    Joining(Plan plan, Network network, MeetingPoint point, Membership membership) {
+    /**
+     * Takes over the membership, in which each rank goes by its index among the plan's members.
+     *
+     * @param timeout how long each step waits for the other ranks
+     */
+    Joining(Plan plan, Network network, MeetingPoint point, Membership membership, Duration timeout) {
         this.plan = plan;
         this.network = network;
         this.membership = membership;
         rank = plan.members().indexOf(point.rank());
         localRank = point.localRank().orElse(point.rank());
-        timeout = plan.config().timeout();
+        this.timeout = timeout;
     }
 
     /** For a group of all ranks, which compare their settings and learn of each other's doors. */
@@ -170,7 +174,7 @@ final class Joining {
                 far,
                 cleanUps);
         node.initialiseControlArea();
-        backend.mailbox().setTimeoutNs(timeout.toNanos());
+        backend.mailbox().setTimeoutNs(plan.config().timeout().toNanos());
         membership.onDeparture(backend.mailbox()::markGone);
         return node;
     }

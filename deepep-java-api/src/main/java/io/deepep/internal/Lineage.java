@@ -59,7 +59,7 @@ public final class Lineage {
     }
 
     private Group found() {
-        var joining = new Joining(firstPlan, network, point, point.meet(timeout()));
+        var joining = new Joining(firstPlan, network, point, point.meet(timeout()), timeout());
         return new Group(joining.formFirst(settings, council), this);
     }
 
@@ -111,7 +111,8 @@ public final class Lineage {
         try {
             node = orCannot("join", () -> {
                 Membership membership = council.meet(agreement, timeout().plus(TO_CLOSE));
-                return new Joining(firstPlan.with(members, known), members.narrow(network), point, membership)
+                return new Joining(
+                                firstPlan.with(members, known), members.narrow(network), point, membership, timeout())
                         .formLater(eldest);
             });
         } catch (MoeException byIndex) {
