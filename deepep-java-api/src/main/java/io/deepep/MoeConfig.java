@@ -37,6 +37,7 @@ public final class MoeConfig {
     private final Duration timeout;
     private final List<LaneConfig> reservedLanes;
     private final Network network;
+    private final boolean dropsLostSlots;
 
     private MoeConfig(Builder builder) {
         experts = Checks.inRange("experts", builder.experts, 1, MAX_EXPERTS);
@@ -57,6 +58,7 @@ public final class MoeConfig {
         timeout = Checks.timeout(builder.timeout);
         reservedLanes = List.copyOf(builder.reservedLanes);
         network = builder.network;
+        dropsLostSlots = builder.dropsLostSlots;
     }
 
     public static Builder builder() {
@@ -110,6 +112,10 @@ public final class MoeConfig {
         return network;
     }
 
+    public boolean dropsLostSlots() {
+        return dropsLostSlots;
+    }
+
     /** Exactly what one rank of a group of this size allocates when it joins. Allocates nothing and needs no GPU. */
     public MemoryNeeds memoryNeeds(int ranks, Device device) {
         return new Plan(this, ranks, device).memoryNeeds();
@@ -128,6 +134,7 @@ public final class MoeConfig {
         private Duration timeout = Duration.ofSeconds(60);
         private final List<LaneConfig> reservedLanes = new ArrayList<>();
         private Network network = Network.automatic();
+        private boolean dropsLostSlots;
 
         private Builder() {}
 
@@ -201,6 +208,15 @@ public final class MoeConfig {
         /** The default is {@link Network#automatic}. */
         public Builder network(Network network) {
             this.network = Objects.requireNonNull(network, "network");
+            return this;
+        }
+
+        /**
+         * Whether this rank's slots for {@link ExpertGroup#lostExperts} count as empty, so that their tokens' sums lack those
+         * terms. By default such a slot is bad input. {@link ExpertGroup#findLostSlots} tells which tokens are affected.
+         */
+        public Builder dropLostSlots(boolean drop) {
+            this.dropsLostSlots = drop;
             return this;
         }
 

@@ -183,6 +183,7 @@ public final class Job implements Serializable {
                 .maxTokensPerRank(maxTokens)
                 .windowBytes(windowBytes)
                 .network(network())
+                .dropLostSlots(true)
                 .timeout(limit.dividedBy(2));
         adjustment.apply(rank, config);
         return config.build();
