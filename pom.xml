@@ -17,6 +17,7 @@
   </licenses>
 
   <modules>
+    <module>deepep-java-fuzz</module>
     <module>deepep-java-kernels</module>
     <module>deepep-java-transport</module>
     <module>deepep-java-api</module>
@@ -57,6 +58,12 @@
         <version>${junit.version}</version>
         <type>pom</type>
         <scope>import</scope>
+      </dependency>
+      <dependency>
+        <groupId>io.deepep</groupId>
+        <artifactId>deepep-java-fuzz</artifactId>
+        <version>${project.version}</version>
+        <scope>test</scope>
       </dependency>
       <dependency>
         <groupId>org.openucx</groupId>
@@ -282,6 +289,19 @@
           </plugin>
         </plugins>
       </build>
+    </profile>
+
+    <!-- For scripts/fuzz. No test needs Jazzer to compile or to run. -->
+    <profile>
+      <id>fuzz</id>
+      <dependencies>
+        <dependency>
+          <groupId>com.code-intelligence</groupId>
+          <artifactId>jazzer</artifactId>
+          <version>0.30.0</version>
+          <scope>test</scope>
+        </dependency>
+      </dependencies>
     </profile>
 
     <!-- For scripts/dist: gathers what each module's tests need to run without Maven. -->

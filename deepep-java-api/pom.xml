@@ -33,5 +33,9 @@
       <artifactId>jucx</artifactId>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <groupId>io.deepep</groupId>
+      <artifactId>deepep-java-fuzz</artifactId>
+    </dependency>
   </dependencies>
 </project>

@@ -58,6 +58,10 @@
       <artifactId>jucx</artifactId>
       <scope>runtime</scope>
     </dependency>
+    <dependency>
+      <groupId>io.deepep</groupId>
+      <artifactId>deepep-java-fuzz</artifactId>
+    </dependency>
   </dependencies>
 
   <build>

@@ -52,5 +52,9 @@
       <artifactId>jucx</artifactId>
       <optional>true</optional>
     </dependency>
+    <dependency>
+      <groupId>io.deepep</groupId>
+      <artifactId>deepep-java-fuzz</artifactId>
+    </dependency>
   </dependencies>
 </project>

@@ -1,9 +1,9 @@
 package io.deepep.transport.links;
 
-import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 import static java.nio.ByteOrder.LITTLE_ENDIAN;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.deepep.fuzz.Mutations;
 import io.deepep.transport.links.TcpReceiver.State;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
@@ -12,12 +12,14 @@ import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
-import java.util.HashSet;
+import java.util.List;
 import java.util.Random;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 
 /** Feeds the decoder good and damaged frames in pieces of any size, and compares memory with a plain model's. */
-final class TcpReceiverFuzzTest {
+public final class TcpReceiverFuzzTest {
     private static final long SEED = Long.getLong("deepep.test.seed", 1);
     private static final int ROUNDS = 4000;
     private static final int REGION_BYTES = 10_000;
@@ -35,39 +37,46 @@ final class TcpReceiverFuzzTest {
         REFUSED
     }
 
-    private final Random random = new Random(SEED);
-    private int regionsFreed;
-
-    @Test
-    void carriesOutExactlyTheFramesBeforeTheFirstBadOne() throws IOException {
-        var endings = new HashSet<Ending>();
-        for (int round = 0; round < ROUNDS; round++) {
-            byte[] stream = stream();
-            byte[] expected = new byte[MEMORY_BYTES];
-            Ending ending = model(ByteBuffer.wrap(stream).order(LITTLE_ENDIAN), expected);
-            try (Arena arena = Arena.ofConfined()) {
-                MemorySegment memory = arena.allocate(MEMORY_BYTES, 8);
-                String where = "seed " + SEED + ", round " + round;
-                assertThat(decode(stream, memory, arena)).as(where).isEqualTo(ending);
-                assertThat(Arrays.mismatch(memory.toArray(JAVA_BYTE), expected))
-                        .as(where)
-                        .isEqualTo(-1);
-                assertThat(regionsFreed).as(where).isEqualTo((round + 1) * (OPEN_KEYS + 1));
-            }
-            endings.add(ending);
-        }
-        assertThat(endings).containsExactlyInAnyOrder(Ending.values());
+    public static List<byte[]> seeds() {
+        var random = new Random(1);
+        return Stream.generate(() -> stream(random)).limit(20).toList();
     }
 
-    private Ending decode(byte[] stream, MemorySegment memory, Arena arena) throws IOException {
-        var table = new RegionTable(
-                (key, bytes) -> new Pages(memory.address() + startOf(key), bytes, () -> regionsFreed++));
+    public static void fuzzerTestOneInput(byte[] stream) throws IOException {
+        compareWithModel(stream);
+    }
+
+    @Test
+    void carriesOutExactlyTheFramesBeforeTheFirstBadOne() {
+        var random = new Random(SEED);
+        List<byte[]> streams =
+                Stream.generate(() -> stream(random)).limit(ROUNDS / 4).toList();
+        assertThat(Mutations.outcomes(streams, ROUNDS, TcpReceiverFuzzTest::compareWithModel))
+                .containsExactlyInAnyOrder(Ending.values());
+    }
+
+    private static Ending compareWithModel(byte[] stream) throws IOException {
+        byte[] expected = new byte[MEMORY_BYTES];
+        Ending ending = model(ByteBuffer.wrap(stream).order(LITTLE_ENDIAN), expected);
+        try (Arena arena = Arena.ofConfined()) {
+            MemorySegment memory = arena.allocate(MEMORY_BYTES, 8);
+            var regionsFreed = new AtomicInteger();
+            assertThat(decode(stream, memory, arena, regionsFreed::incrementAndGet))
+                    .isEqualTo(ending);
+            assertThat(memory.mismatch(MemorySegment.ofArray(expected))).isEqualTo(-1);
+            assertThat(regionsFreed).hasValue(OPEN_KEYS + 1);
+        }
+        return ending;
+    }
+
+    private static Ending decode(byte[] stream, MemorySegment memory, Arena arena, Runnable onFree) throws IOException {
+        var table = new RegionTable((key, bytes) -> new Pages(memory.address() + startOf(key), bytes, onFree));
         var regions = new LocalRegion[OPEN_KEYS + 1];
         Arrays.setAll(regions, _ -> table.allocate(REGION_BYTES));
         regions[OPEN_KEYS].close();
         var receiver =
                 new TcpReceiver(table, arena.allocate(TcpReceiver.MEMORY_BYTES).address());
-        TcpReceiver.Input input = inPieces(ByteBuffer.wrap(stream));
+        TcpReceiver.Input input = inPieces(ByteBuffer.wrap(stream), new Random(Arrays.hashCode(stream)));
         try {
             State state = State.OPEN;
             while (state == State.OPEN) {
@@ -82,7 +91,7 @@ final class TcpReceiverFuzzTest {
         }
     }
 
-    private TcpReceiver.Input inPieces(ByteBuffer stream) {
+    private static TcpReceiver.Input inPieces(ByteBuffer stream, Random random) {
         int mostBytes = 1 << random.nextInt(2, 16);
         return (address, wanted) -> {
             if (!stream.hasRemaining()) {
@@ -124,26 +133,26 @@ final class TcpReceiverFuzzTest {
         return GUARD_BYTES + (key - 1) * STRIDE;
     }
 
-    private byte[] stream() {
+    private static byte[] stream(Random random) {
         var out = new ByteArrayOutputStream();
         for (int frame = 0, frames = random.nextInt(20); frame < frames; frame++) {
-            writeFrame(out, frame);
+            writeFrame(out, frame, random);
         }
         if (random.nextBoolean()) {
             out.writeBytes(Frames.header(Frames.GOODBYE, 0, 0, 0));
-            writeFrame(out, 0);
+            writeFrame(out, 0, random);
         }
         byte[] stream = out.toByteArray();
         return random.nextInt(4) == 0 ? Arrays.copyOf(stream, random.nextInt(stream.length + 1)) : stream;
     }
 
-    private void writeFrame(ByteArrayOutputStream out, int number) {
+    private static void writeFrame(ByteArrayOutputStream out, int number, Random random) {
         int type = random.nextBoolean() ? Frames.PUT : random.nextInt(Frames.SIGNAL, Frames.GOODBYE);
         int bytes = type == Frames.PUT ? 1 + random.nextInt(random.nextBoolean() ? 50 : REGION_BYTES) : 8;
         long offset = random.nextInt(REGION_BYTES - bytes + 1) & (type == Frames.PUT ? -1 : -8);
         long value = type == Frames.PUT ? bytes : number + 1;
         int key = 1 + random.nextInt(random.nextInt(30) == 0 ? OPEN_KEYS + 2 : OPEN_KEYS);
-        byte[] header = Frames.header(type, key, rarelyExtreme(offset), rarelyExtreme(value));
+        byte[] header = Frames.header(type, key, rarelyExtreme(offset, random), rarelyExtreme(value, random));
         if (random.nextInt(30) == 0) {
             header[random.nextInt(header.length)] ^= (byte) (1 << random.nextInt(8));
         }
@@ -151,7 +160,7 @@ final class TcpReceiverFuzzTest {
         out.writeBytes(Regions.randomBytes(random.nextLong(), type == Frames.PUT ? bytes : 0));
     }
 
-    private long rarelyExtreme(long usual) {
+    private static long rarelyExtreme(long usual, Random random) {
         return random.nextInt(40) == 0 ? EXTREMES[random.nextInt(EXTREMES.length)] : usual;
     }
 }
