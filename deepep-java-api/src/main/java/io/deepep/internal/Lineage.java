@@ -20,16 +20,14 @@ import java.util.function.Supplier;
 
 /** One rank's succession of groups: the first, and each that is formed from what remains of the one before. */
 public final class Lineage {
+    /** How often the same members try to form a group. */
     private static final int ATTEMPTS = 3;
-
-    /** Members meet once they have closed the old group, which a stopped rank slows down for some of them. */
-    private static final Duration TO_CLOSE = Duration.ofSeconds(20);
 
     private final MeetingPoint point;
     private final Plan firstPlan;
     private final Network network;
     private final String settings;
-    private final Council council;
+    private Council council;
 
     private Lineage(Rendezvous rendezvous, Device device, MoeConfig config) {
         if (!(rendezvous instanceof MeetingPoint own)) {
@@ -45,7 +43,11 @@ public final class Lineage {
         }
         network = NetworkVariables.fill(config.network(), System.getenv());
         settings = SharedSettings.encode(firstPlan, network);
-        council = new Council(orCannot("join", point::site), point.rank(), point.ranks(), settings);
+        council = newCouncil();
+    }
+
+    private Council newCouncil() {
+        return new Council(orCannot("join", point::site), point.rank(), point.ranks(), settings);
     }
 
     public static ExpertGroup join(Rendezvous rendezvous, Device device, MoeConfig config) {
@@ -59,14 +61,41 @@ public final class Lineage {
     }
 
     private Group found() {
-        var joining = new Joining(firstPlan, network, point, point.meet(timeout()), timeout());
-        return new Group(joining.formFirst(settings, council), this);
+        var joining = new Joining(firstPlan, network, point, meetFirst(), timeout());
+        return groupOf(joining.formFirst(settings, council));
     }
 
+    /** A group that has not recovered yet, or is of threads, cannot tell a restarted rank that it is there. */
+    private Membership meetFirst() {
+        try {
+            return point.meet(timeout());
+        } catch (TransportException e) {
+            if (e.reason() != TransportException.Reason.TIMEOUT) {
+                throw e;
+            }
+            String message = e.getMessage() + ". To take a lost rank's place in a running group, call rejoin";
+            throw new TransportException(e.reason(), e.ranks(), message, e.getCause());
+        }
+    }
+
+    /** If a rank is lost while this one is admitted, it applies again, as a new rank. */
     private Group enter() {
-        Agreement admission =
-                council.apply(theirs -> SharedSettings.requireEqual(theirs, settings, point.rank()), timeout());
-        return form(admission, firstPlan.placement());
+        long start = System.nanoTime();
+        while (true) {
+            Agreement admission = council.apply(
+                    theirs -> SharedSettings.requireEqual(theirs, settings, point.rank()),
+                    timeout(),
+                    Duration.ofNanos(System.nanoTime() - start));
+            try {
+                return form(admission, firstPlan.placement(), timeout(), () -> {});
+            } catch (MoeException e) {
+                if (e.kind() != Kind.PEER_LOST && e.kind() != Kind.TIMEOUT) {
+                    throw e;
+                }
+                council.close();
+                council = newCouncil();
+            }
+        }
     }
 
     /** Forms the next group. The old one is closed either way. */
@@ -82,15 +111,20 @@ public final class Lineage {
 
     /** A rank can be lost while the others join, and then they agree again, without newcomers. */
     private Group regroup(Predecessor old, Duration patience, boolean admits) {
-        for (int attempt = 1; ; attempt++) {
-            Agreement agreement = council.agree(new Council.Terms(patience, old::hasLeft, admits && attempt == 1));
-            old.closeWithout(agreement.members());
+        List<Integer> tried = List.of();
+        int attempts = 0;
+        while (true) {
+            Agreement agreement = council.agree(new Council.Terms(patience, old::hasLeft, admits && tried.isEmpty()));
+            attempts = agreement.members().equals(tried) ? attempts + 1 : 1;
+            tried = agreement.members();
             try {
-                Group next = form(agreement, old.placement());
+                Group next = form(agreement, old.placement(), patience, () -> old.closeWithout(agreement.members()));
                 next.setTimeout(old.timeout());
                 return next;
             } catch (MoeException e) {
-                if (attempt == ATTEMPTS || isOwnFault(e)) {
+                if (attempts == ATTEMPTS
+                        || isOwnFault(e)
+                        || Thread.currentThread().isInterrupted()) {
                     throw e;
                 }
             }
@@ -98,27 +132,42 @@ public final class Lineage {
     }
 
     private boolean isOwnFault(MoeException e) {
-        return e.ranks().equals(List.of(point.rank())) && e.kind() != Kind.TIMEOUT;
+        return e.ranks().equals(List.of(point.rank())) && e.kind() != Kind.TIMEOUT && e.kind() != Kind.PEER_LOST;
     }
 
-    private Group form(Agreement agreement, Placement known) {
+    private Group form(Agreement agreement, Placement known, Duration patience, Runnable closeOld) {
         var members = new Members(agreement.members(), point.ranks());
         int eldest = members.indexOf(agreement.members().stream()
                 .filter(rank -> !agreement.newcomers().contains(rank))
                 .findFirst()
                 .orElseThrow());
-        Node node;
+        var steps = new Council.Steps<Node>() {
+            @Override
+            public void closeOldGroup() {
+                closeOld.run();
+            }
+
+            @Override
+            public Node join(Membership membership) {
+                Plan plan = firstPlan.with(members, known);
+                return new Joining(plan, members.narrow(network), point, membership, timeout()).formLater(eldest);
+            }
+
+            @Override
+            public void free(Node node) {
+                node.cleanUps().forEach(Runnable::run);
+            }
+        };
         try {
-            node = orCannot("join", () -> {
-                Membership membership = council.meet(agreement, timeout().plus(TO_CLOSE));
-                return new Joining(
-                                firstPlan.with(members, known), members.narrow(network), point, membership, timeout())
-                        .formLater(eldest);
-            });
+            return groupOf(orCannot("join", () -> council.form(agreement, steps, patience, timeout())));
         } catch (MoeException byIndex) {
             throw members.inRanks(byIndex);
         }
-        council.formed();
+    }
+
+    /** The transport tells of far ranks that die. */
+    private Group groupOf(Node node) {
+        council.watchWithoutRelay(node.membership(), node::isNear);
         return new Group(node, this);
     }
 
@@ -143,11 +192,16 @@ public final class Lineage {
             return group;
         } catch (MoeException e) {
             end();
-            throw Journal.failed(point.rank(), e);
+            throw Journal.failed(point.rank(), Thread.currentThread().isInterrupted() ? interrupted(action, e) : e);
         } catch (RuntimeException | Error e) {
             end();
             throw e;
         }
+    }
+
+    private MoeException interrupted(String action, MoeException cause) {
+        String message = "cannot %s: rank %d was interrupted".formatted(action, point.rank());
+        return new MoeException(Kind.ABORTED, Remedy.CLOSE, List.of(point.rank()), message, cause);
     }
 
     private static <T> T orCannot(String action, Supplier<T> step) {

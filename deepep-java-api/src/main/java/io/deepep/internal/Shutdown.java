@@ -11,7 +11,19 @@ record Shutdown(Node node, Lifetime lifetime, Streams streams) {
     private static final Duration TO_FINISH = Duration.ofSeconds(2);
     private static final Duration TO_STOP = Duration.ofSeconds(10);
 
+    /** An interrupt is kept, and cuts nothing short. */
     void run() {
+        boolean interrupted = Thread.interrupted();
+        try {
+            close();
+        } finally {
+            if (interrupted) {
+                Thread.currentThread().interrupt();
+            }
+        }
+    }
+
+    private void close() {
         int users = lifetime.close();
         if (users < 0) {
             return;

@@ -26,6 +26,8 @@ final class Connection extends SimpleChannelInboundHandler<Frame> {
 
         void otherRun();
 
+        void relatedRun();
+
         void received(Connection connection, Frame frame);
 
         void closed(Connection connection);
@@ -58,6 +60,7 @@ final class Connection extends SimpleChannelInboundHandler<Frame> {
             protected void initChannel(SocketChannel channel) {
                 // A write to a peer that has gone must not discard what that peer sent before it went.
                 channel.config().setAutoClose(false);
+                Keepalive.enable(channel);
                 var connection = new Connection(channel, self, owner);
                 channel.pipeline().addLast(connection.decoder, connection);
                 opened.accept(connection);
@@ -147,6 +150,8 @@ final class Connection extends SimpleChannelInboundHandler<Frame> {
                 owner.wrongSecret();
             } else if (outcome == Handshake.Unproved.OTHER_RUN) {
                 owner.otherRun();
+            } else if (outcome == Handshake.Unproved.RELATED_RUN) {
+                owner.relatedRun();
             }
         }
     }

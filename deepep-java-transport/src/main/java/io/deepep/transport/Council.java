@@ -7,11 +7,14 @@ import io.deepep.transport.Note.Proposal;
 import java.net.InetAddress;
 import java.time.Duration;
 import java.util.HashSet;
+import java.util.HexFormat;
 import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 import java.util.function.Consumer;
+import java.util.function.IntConsumer;
 import java.util.function.IntPredicate;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -28,8 +31,27 @@ public final class Council implements AutoCloseable {
      */
     public record Terms(Duration patience, IntPredicate hasLeft, boolean admits) {}
 
-    /** The next group's ranks, ascending, and those of them that are new. */
-    public record Agreement(List<Integer> members, List<Integer> newcomers, String venue) {}
+    /**
+     * The next group's ranks, ascending, and those of them that are new.
+     *
+     * @param digest tells this agreement from a rival leader's that has the same venue
+     */
+    public record Agreement(List<Integer> members, List<Integer> newcomers, String venue, String digest) {}
+
+    /** What it takes to form a group. The steps run on a thread of their own, whose waits an interrupt must end. */
+    public interface Steps<T> {
+        /** Bounded, and not interrupted. */
+        void closeOldGroup();
+
+        /** Takes over the membership, in which the members are numbered from 0 in their order. */
+        T join(Membership membership);
+
+        /** Frees what {@link #join} gave, whose membership has been closed. */
+        void free(T joined);
+    }
+
+    /** Members meet once they have closed the old group, which a stopped rank slows down for some of them. */
+    private static final Duration TO_CLOSE = Duration.ofSeconds(20);
 
     private final Site site;
     private final int rank;
@@ -38,8 +60,6 @@ public final class Council implements AutoCloseable {
     private final Lobby lobby;
     private final Set<String> doorsCalled = new HashSet<>();
     private @Nullable Door door;
-    private @Nullable Thread meeting;
-    private @Nullable Membership forming;
     private InetAddress address = InetAddress.getLoopbackAddress();
     private Roll roll = Roll.of(List.of());
     private boolean closed;
@@ -49,14 +69,14 @@ public final class Council implements AutoCloseable {
         this.site = site;
         this.rank = rank;
         this.settings = settings;
-        board = new Noticeboard(ranks);
+        board = new Noticeboard(new NoteReader(ranks, site::checkAddress));
         lobby = new Lobby(site, rank);
     }
 
     /** Returns what to give every rank's {@link #found}. */
     public synchronized byte[] openDoor(InetAddress reachable) {
         address = reachable;
-        door = site.openDoor(address, board::post);
+        door = site.openDoor(address, board);
         return door.address().getBytes(UTF_8);
     }
 
@@ -71,7 +91,8 @@ public final class Council implements AutoCloseable {
      * @throws TransportException if this rank may not carry on
      */
     public Agreement agree(Terms terms) {
-        lobby.close();
+        lobby.interrupt();
+        door().stopWatching();
         rememberDoors();
         return adopt(new Muster(rank, roll, door(), board, terms, reserveVenue()).run());
     }
@@ -80,9 +101,10 @@ public final class Council implements AutoCloseable {
      * Waits until a group admits this rank in the place of a lost one.
      *
      * @param check takes the group's settings, and throws if they do not suit
+     * @param waited how much of the timeout earlier applications have used
      */
-    public Agreement apply(Consumer<String> check, Duration timeout) {
-        var deadline = new Deadline(timeout);
+    public Agreement apply(Consumer<String> check, Duration timeout, Duration waited) {
+        var deadline = new Deadline(timeout, waited);
         Optional<Proposal> admission = Optional.empty();
         while (admission.isEmpty()) {
             Lobby.Welcome welcome = lobby.awaitWelcome(deadline);
@@ -102,7 +124,9 @@ public final class Council implements AutoCloseable {
         while (door().signOf(member) == Door.Sign.NONE) {
             door().send(member, new Application(rank, door().address(), venue).encode());
             board.pause();
-            Optional<Proposal> admission = board.proposals().stream().findAny();
+            Optional<Proposal> admission = board.proposals().stream()
+                    .filter(proposal -> proposal.roll().isMember(rank, door().address()))
+                    .findAny();
             if (admission.isPresent()) {
                 return admission;
             }
@@ -127,62 +151,77 @@ public final class Council implements AutoCloseable {
     private Agreement adopt(Proposal proposal) {
         roll = proposal.roll();
         rememberDoors();
-        return new Agreement(roll.members(), proposal.newcomers(), proposal.venue());
+        String digest = HexFormat.of().formatHex(Digests.of(new String(proposal.encode(), UTF_8)));
+        return new Agreement(roll.members(), proposal.newcomers(), proposal.venue(), digest);
     }
 
     private void rememberDoors() {
         roll.holders().forEach(holder -> doorsCalled.add(holder.door()));
     }
 
-    /** The members are numbered from 0 there, in their order. Until {@link #formed}, closing ends the membership too. */
-    public Membership meet(Agreement agreement, Duration timeout) {
-        List<Integer> members = agreement.members();
-        startMeeting();
-        Membership met = null;
+    /**
+     * Forms the group that was agreed on. That fails as soon as a member dies, gives up or falls silent, with an error
+     * that names members by their index.
+     *
+     * @param patience from which follows how long a member may be silent
+     * @param timeout for members that live but are slow
+     */
+    public <T> T form(Agreement agreement, Steps<T> steps, Duration patience, Duration timeout) {
+        var formation = new Formation<T>(rank, roll, door(), board, patience);
         try {
-            met = site.meetAt(agreement.venue(), members.indexOf(rank), members.size(), timeout);
-            return met;
+            T joined = formation.run(steps, () -> meet(agreement, timeout.plus(TO_CLOSE)), timeout);
+            formed();
+            return joined;
+        } catch (RuntimeException e) {
+            if (!formation.hasConfirmed()) {
+                // A newcomer votes only once its group has formed, and applies again with another door.
+                agreement.newcomers().forEach(newcomer -> roll = roll.withDead(newcomer));
+            }
+            throw e;
         } finally {
-            endMeeting(met);
+            site.releaseVenue();
         }
     }
 
-    private synchronized void startMeeting() {
-        requireOpen();
-        meeting = Thread.currentThread();
+    private Membership meet(Agreement agreement, Duration timeout) {
+        List<Integer> members = agreement.members();
+        return site.meetAt(agreement.venue(), agreement.digest(), members.indexOf(rank), members.size(), timeout);
     }
 
-    private synchronized void endMeeting(@Nullable Membership met) {
-        meeting = null;
-        forming = met;
-        site.releaseVenue();
-        if (closed) {
-            var _ = Thread.interrupted(); // It came from close.
-            endForming();
-        }
-    }
-
-    private void endForming() {
-        if (meeting != null) {
-            meeting.interrupt();
-        }
-        if (forming != null) {
-            forming.close();
-        }
-    }
-
-    /** Notes that the group last agreed on has formed. */
-    public synchronized void formed() {
-        forming = null;
+    private synchronized void formed() {
         roll = roll.formed();
+        door().stopWatching();
         doorsCalled.forEach(door()::hangUp);
         doorsCalled.clear();
+        lobby.close();
         List<Integer> members = roll.members();
         if (!closed
                 && members.getFirst() == rank
                 && members.size() < roll.holders().size()) {
             lobby.open(door().address(), settings);
         }
+    }
+
+    /**
+     * Keeps the present group's membership reporting some members' deaths when the lowest, which relays them, has left.
+     *
+     * @param isWatched by index among the members
+     */
+    public void watchWithoutRelay(Membership membership, IntPredicate isWatched) {
+        if (!(membership instanceof ProcessMembership processes)) {
+            return;
+        }
+        Roll present = roll;
+        List<Integer> members = present.members();
+        IntConsumer watch =
+                index -> door().watch(present.holder(members.get(index)).door(), () -> processes.noteDeparture(index));
+        processes.onDeparture(departed -> {
+            if (departed == 0) {
+                IntStream.range(1, members.size())
+                        .filter(index -> members.get(index) != rank && isWatched.test(index))
+                        .forEach(watch);
+            }
+        });
     }
 
     /** Whether a new rank waits at this one's door for a place that is free. */
@@ -203,7 +242,6 @@ public final class Council implements AutoCloseable {
     public synchronized void close() {
         closed = true;
         board.close();
-        endForming();
         site.releaseVenue();
         lobby.close();
         if (door != null) {

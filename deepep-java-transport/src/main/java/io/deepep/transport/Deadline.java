@@ -11,11 +11,31 @@ import java.util.concurrent.TimeoutException;
 
 /** A timeout that started when this was made. */
 final class Deadline {
-    private final long startNanos = System.nanoTime();
+    static final Duration FOR_EVER = Duration.ofNanos(Long.MAX_VALUE);
+
+    private final long startNanos;
     private final long timeoutNanos;
 
     Deadline(Duration timeout) {
+        this(timeout, Duration.ZERO);
+    }
+
+    /** One that started earlier. */
+    Deadline(Duration timeout, Duration used) {
+        startNanos = System.nanoTime() - used.toNanos();
         timeoutNanos = Math.max(0, TimeUnit.NANOSECONDS.convert(timeout));
+    }
+
+    static Duration shorter(Duration one, Duration other) {
+        return one.compareTo(other) <= 0 ? one : other;
+    }
+
+    static Duration longer(Duration one, Duration other) {
+        return one.compareTo(other) >= 0 ? one : other;
+    }
+
+    Duration remaining() {
+        return Duration.ofNanos(remainingNanos());
     }
 
     long remainingNanos() {

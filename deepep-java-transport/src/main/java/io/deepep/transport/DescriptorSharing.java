@@ -62,7 +62,7 @@ final class DescriptorSharing {
                 if (!fetch.completeExceptionally(e) && !fetch.isCompletedExceptionally()) {
                     fetched.put(peer, fetch.resultNow());
                 }
-                if (e.reason() == Reason.TIMEOUT) {
+                if (e.reason() != Reason.SETUP) {
                     throw e;
                 }
                 if (!Failures.isRefusal(e.getCause())) {
@@ -75,16 +75,18 @@ final class DescriptorSharing {
     }
 
     private <T> T await(CompletableFuture<T> future, int owner, String what) {
-        seat.await(future, deadline);
+        seat.awaitWhileAllStay(future, deadline);
         if (!future.isDone()) {
             throw deadline.missedBy(List.of(owner), what);
         }
         return Failures.resultOf(future);
     }
 
-    private static void checkReports(List<byte[]> reports) {
+    private void checkReports(List<byte[]> reports) {
         for (byte[] report : reports) {
             if (report.length > 0) {
+                // If a rank died after its report, this fails and names the true cause.
+                var _ = allGather.apply(new byte[0]);
                 throw Failures.setup(new String(report, UTF_8), null);
             }
         }

@@ -12,6 +12,14 @@ interface Door extends AutoCloseable {
         CLOSED
     }
 
+    /** Runs on any thread, and must not block. */
+    interface Listener {
+        void received(byte[] note);
+
+        /** The sender of this note has hung up, died or lost its connection. */
+        default void hungUp(byte[] lastNote) {}
+    }
+
     /** A line of text that no other door ever has. */
     String address();
 
@@ -22,6 +30,11 @@ interface Door extends AutoCloseable {
 
     /** Frees what sending to a door holds. A later note does not queue behind the earlier ones. */
     void hangUp(String other);
+
+    /** Runs {@code onClosed} on any thread once that door has closed for certain, until {@link #stopWatching}. */
+    void watch(String other, Runnable onClosed);
+
+    void stopWatching();
 
     @Override
     void close();

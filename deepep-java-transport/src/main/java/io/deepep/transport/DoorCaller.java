@@ -9,6 +9,7 @@ import io.netty.channel.ChannelOption;
 import io.netty.channel.SimpleChannelInboundHandler;
 import io.netty.channel.epoll.EpollSocketChannel;
 import java.net.InetSocketAddress;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** Sends notes to one door, connecting whenever it must. Confined to the event loop, but for {@link #sign}. */
@@ -25,6 +26,11 @@ final class DoorCaller {
 
     /** A door says nothing, so this only learns that the connection has ended. */
     private static final class Deaf extends SimpleChannelInboundHandler<Object> {
+        @Override
+        public void handlerAdded(ChannelHandlerContext context) {
+            Keepalive.enable(context.channel());
+        }
+
         @Override
         protected void channelRead0(ChannelHandlerContext context, Object bytes) {}
 
@@ -50,6 +56,11 @@ final class DoorCaller {
         }
         Channel channel = connection.channel();
         connection.addListener(_ -> write(channel, new Frame.Part(0, note)));
+    }
+
+    /** Runs the task once the connection of the latest note has ended or failed. */
+    void afterConnection(Runnable task) {
+        Objects.requireNonNull(connection).channel().closeFuture().addListener(_ -> task.run());
     }
 
     void hangUp() {

@@ -5,7 +5,7 @@ import io.netty.channel.ChannelHandlerContext;
 import io.netty.channel.SimpleChannelInboundHandler;
 import java.security.MessageDigest;
 import java.util.concurrent.TimeUnit;
-import java.util.function.Consumer;
+import org.jspecify.annotations.Nullable;
 
 /** A connection to this rank's door: a proof of the secret, then notes. Anything else closes it. */
 @SuppressWarnings("FutureReturnValueIgnored") // Nothing depends on how a close ends.
@@ -14,15 +14,17 @@ final class DoorVisit extends SimpleChannelInboundHandler<Frame> {
 
     private final FrameDecoder decoder = new FrameDecoder();
     private final byte[] proof;
-    private final Consumer<byte[]> listener;
+    private final Door.Listener listener;
     private boolean proved;
+    private byte @Nullable [] lastNote;
 
-    private DoorVisit(byte[] proof, Consumer<byte[]> listener) {
+    private DoorVisit(byte[] proof, Door.Listener listener) {
         this.proof = proof;
         this.listener = listener;
     }
 
-    static void serve(Channel channel, byte[] proof, Consumer<byte[]> listener) {
+    static void serve(Channel channel, byte[] proof, Door.Listener listener) {
+        Keepalive.enable(channel);
         var visit = new DoorVisit(proof, listener);
         channel.pipeline().addLast(visit.decoder, visit);
         var timer = channel.eventLoop().schedule(() -> visit.closeIfUnproved(channel), PROOF_SECONDS, TimeUnit.SECONDS);
@@ -38,13 +40,24 @@ final class DoorVisit extends SimpleChannelInboundHandler<Frame> {
     @Override
     protected void channelRead0(ChannelHandlerContext context, Frame frame) {
         switch (frame) {
-            case Frame.Part part when proved -> listener.accept(part.message());
+            case Frame.Part part
+            when proved -> {
+                listener.received(part.message());
+                lastNote = part.message();
+            }
             case Frame.Proof(byte[] mac)
             when context.channel().isOpen() && MessageDigest.isEqual(mac, proof) -> {
                 proved = true;
                 decoder.trust();
             }
             default -> context.close();
+        }
+    }
+
+    @Override
+    public void channelInactive(ChannelHandlerContext context) {
+        if (lastNote != null) {
+            listener.hungUp(lastNote);
         }
     }
 

@@ -4,6 +4,7 @@ import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -14,6 +15,7 @@ final class Exchange {
     private final Departures departures = new Departures();
     private final Map<Long, Round> incomplete = new HashMap<>();
     private final Set<Integer> gone = new LinkedHashSet<>();
+    private final CompletableFuture<TransportException> broken = new CompletableFuture<>();
     private final long[] partsSent;
     private @Nullable TransportException failure;
     private int goneBeforeFailure = Integer.MAX_VALUE;
@@ -24,6 +26,11 @@ final class Exchange {
 
     Departures departures() {
         return departures;
+    }
+
+    /** Completes at the first departure or failure, with the error of the rounds that follow. */
+    CompletableFuture<TransportException> broken() {
+        return broken;
     }
 
     /** A complete round is forgotten, so a rank asks for its round before it sends its part. */
@@ -52,6 +59,7 @@ final class Exchange {
                 return;
             }
             departures.add(rank);
+            broken.complete(Failures.lost(rank));
             incomplete.values().forEach(this::failIfHopeless);
         }
         departures.report();
@@ -61,6 +69,7 @@ final class Exchange {
     synchronized void fail(TransportException cause) {
         if (failure == null) {
             failure = cause;
+            broken.complete(cause);
             goneBeforeFailure = gone.size();
             incomplete.values().forEach(this::failIfHopeless);
         }

@@ -16,8 +16,7 @@ final class Failures {
     }
 
     static TransportException lost(int rank) {
-        String message = "Lost rank " + rank + ": it closed its group, exited or was killed";
-        return new TransportException(Reason.PEER_LOST, List.of(rank), message, null);
+        return TransportException.lost(rank);
     }
 
     static TransportException duplicate(int rank, int ranks) {
@@ -34,6 +33,11 @@ final class Failures {
                 && String.valueOf(failure.getMessage()).contains("(" + Errors.ERROR_ECONNREFUSED_NEGATIVE + ")");
     }
 
+    /** The same error, with the caller's stack. */
+    static TransportException anew(TransportException e) {
+        return new TransportException(e.reason(), e.ranks(), String.valueOf(e.getMessage()), e.getCause());
+    }
+
     /** The result of a finished future, or else its failure, thrown anew so that it shows the caller's stack. */
     static <T> T resultOf(CompletableFuture<T> done) {
         if (!done.isCompletedExceptionally()) {
@@ -41,7 +45,7 @@ final class Failures {
         }
         Throwable cause = done.exceptionNow();
         if (cause instanceof TransportException e) {
-            throw new TransportException(e.reason(), e.ranks(), String.valueOf(e.getMessage()), e.getCause());
+            throw anew(e);
         }
         throw setup(cause.toString(), cause);
     }

@@ -30,7 +30,7 @@ import java.util.stream.IntStream;
  * Later versions keep types 1 to 4, so that ranks of different versions can tell each other so.
  */
 final class FrameFormat {
-    static final int VERSION = 2;
+    static final int VERSION = 3;
     static final int NONCE_BYTES = 32;
     static final int MAX_MESSAGE_BYTES = 1 << 20;
     static final int MAX_LENGTH = Byte.BYTES + Integer.BYTES + MAX_MESSAGE_BYTES;

@@ -20,6 +20,8 @@ final class Handshake {
         NOT_YET,
         WRONG_SECRET,
         OTHER_RUN,
+        /** The peer knows the secret, but one of the two joins its run while the other replaces a rank of it. */
+        RELATED_RUN,
         OUT_OF_TURN
     }
 
@@ -51,7 +53,8 @@ final class Handshake {
         }
         return switch (frame) {
             case Frame.Proof(byte[] mac) -> verify(mac, theirs);
-            case Frame.Refused() when !self.isRoot() -> Unproved.WRONG_SECRET;
+            case Frame.Refused()
+            when !self.isRoot() -> isOfThisRun(theirs) ? Unproved.WRONG_SECRET : Unproved.OTHER_RUN;
             default -> Unproved.OUT_OF_TURN;
         };
     }
@@ -64,7 +67,8 @@ final class Handshake {
         if (self.isRoot()) {
             send.accept(mine);
         }
-        if (!Arrays.equals(hello.run(), mine.run())) {
+        if (!isOfThisRun(hello)
+                && !Arrays.equals(hello.run(), Digests.of(self.root().relatedRun()))) {
             return Unproved.OTHER_RUN;
         }
         theirs = hello;
@@ -79,6 +83,13 @@ final class Handshake {
         if (self.isRoot()) {
             send.accept(right ? new Frame.Proof(self.proof(mine, peer)) : new Frame.Refused());
         }
+        if (!isOfThisRun(peer)) {
+            return right ? Unproved.RELATED_RUN : Unproved.OTHER_RUN;
+        }
         return right ? new Proved(peer) : Unproved.WRONG_SECRET;
+    }
+
+    private boolean isOfThisRun(Frame.Hello peer) {
+        return Arrays.equals(peer.run(), mine.run());
     }
 }

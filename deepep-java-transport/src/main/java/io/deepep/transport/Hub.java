@@ -31,6 +31,7 @@ final class Hub implements Role, Connection.Owner {
     private final CompletableFuture<InetAddress> joined;
     private final Roster roster;
     private final Relay relay;
+    private final RunningGroup running;
     private @Nullable Channel listener;
     private @Nullable Throwable bindFailure;
     private @Nullable TransportException failure;
@@ -45,6 +46,7 @@ final class Hub implements Role, Connection.Owner {
         this.exchange = exchange;
         this.deadline = deadline;
         this.joined = joined;
+        this.running = new RunningGroup(self);
         this.roster = new Roster(self);
         this.relay = new Relay(io, exchange, members.keySet());
     }
@@ -116,6 +118,11 @@ final class Hub implements Role, Connection.Owner {
     @Override
     public void otherRun() {
         otherRuns++;
+    }
+
+    @Override
+    public void relatedRun() {
+        running.noteAnswer().ifPresent(this::failJoin);
     }
 
     @Override
@@ -206,6 +213,7 @@ final class Hub implements Role, Connection.Owner {
     }
 
     private void expire() {
+        running.failure().ifPresent(this::failJoin);
         if (!joined.isDone()) {
             String hint = refusals("a wrong secret", wrongSecrets)
                     + refusals("another run than '" + self.root().run() + "'", otherRuns);

@@ -7,6 +7,7 @@ import java.time.Duration;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
+import java.util.Optional;
 import java.util.function.Function;
 
 /**
@@ -92,15 +93,18 @@ public record Introduction(Root root, List<Integer> members, int rank, int local
         return root;
     }
 
-    private static Root hear(List<byte[]> messages, int first, String run) {
+    static Root hear(List<byte[]> messages, int first, String run) {
         String text = first < messages.size() ? new String(messages.get(first), UTF_8).replace("\0", "") : "";
         if (text.startsWith(FAILED)) {
             throw Failures.setup(text.substring(FAILED.length()), null);
         }
-        if (!text.matches("\\d{1,5} [\\p{XDigit}.: ]+")) {
+        List<String> words = List.of(text.split(" ", 1 + MOST_ADDRESSES));
+        List<String> hosts = words.subList(1, words.size());
+        if (!text.matches("\\d{1,5} [\\p{XDigit}.: ]+")
+                || !Root.isPort(Integer.parseInt(words.getFirst()))
+                || hosts.stream().map(Root::literal).anyMatch(Optional::isEmpty)) {
             throw Failures.setup("The second all-gather did not return what rank " + first + " gave it", null);
         }
-        List<String> words = List.of(text.split(" "));
-        return Root.of(words.subList(1, words.size()), Integer.parseInt(words.getFirst()), run);
+        return Root.of(hosts, Integer.parseInt(words.getFirst()), run);
     }
 }

@@ -111,13 +111,18 @@ final class IoThread {
     }
 
     /** Runs {@code farewell} here, gives its future a bounded time, then closes every socket and ends the thread. */
-    void close(Supplier<CompletableFuture<?>> farewell) {
+    void startClosing(Supplier<CompletableFuture<?>> farewell) {
         if (closing.compareAndSet(false, true)) {
             loop.execute(() -> {
                 schedule(this::stop, LINGER.toNanos());
                 farewell.get().thenRun(this::stop);
             });
         }
+    }
+
+    /** As {@link #startClosing}, and waits for the end. */
+    void close(Supplier<CompletableFuture<?>> farewell) {
+        startClosing(farewell);
         if (!loop.inEventLoop()) {
             Deadline.awaitEndOf(Objects.requireNonNull(thread, "The first task starts the thread"), LONGEST_WAIT);
         }

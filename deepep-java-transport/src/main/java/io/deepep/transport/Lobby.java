@@ -51,8 +51,9 @@ final class Lobby {
     /** For a new rank. It may meet another new rank first, who has nothing to say. */
     Welcome awaitWelcome(Deadline deadline) {
         while (true) {
-            try (Membership two = site.meetInLobby(isAtRoot, Duration.ofNanos(deadline.remainingNanos()))) {
-                byte[] said = two.allGather(new byte[0], TO_TALK).get(isAtRoot ? 1 : 0);
+            try (Membership two = site.meetInLobby(isAtRoot, deadline.remaining())) {
+                Duration toTalk = Deadline.shorter(TO_TALK, deadline.remaining());
+                byte[] said = two.allGather(new byte[0], toTalk).get(isAtRoot ? 1 : 0);
                 if (said.length > 0) {
                     String[] parts = new String(said, UTF_8).split("\n", 2);
                     return new Welcome(parts[0], parts[1], site.addressOfNewcomer(two.address(), parts[0]));
@@ -68,6 +69,13 @@ final class Lobby {
                         List.of());
             }
             LockSupport.parkNanos(PAUSE.toNanos());
+        }
+    }
+
+    /** Starts to close. A newcomer that was stopped while it talked would hold up a rank that waited for the end. */
+    synchronized void interrupt() {
+        if (usher != null) {
+            usher.interrupt();
         }
     }
 

@@ -32,6 +32,11 @@ public interface Membership extends AutoCloseable {
     /** Makes the others' all-gathers fail for this cause, so that they do not blame this rank when it leaves. */
     void giveUp(TransportException cause);
 
+    /** As {@link #close}, which must follow, but it waits for no peer. */
+    default void leave() {
+        close();
+    }
+
     /** Leaves. Bounded, idempotent and safe from any thread; leaves no thread or socket. */
     @Override
     void close();

@@ -8,6 +8,7 @@ import io.deepep.transport.Roll.Holder;
 import io.deepep.transport.TransportException.Reason;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.List;
 import java.util.NavigableMap;
@@ -21,6 +22,10 @@ final class Muster {
     private static final int TICKS_TO_SETTLE = 10;
 
     private static final Duration FOR_THE_LEADER = Duration.ofSeconds(10);
+
+    /** For members that still close the old group, or undo an attempt at a new one, and say so. */
+    private static final Duration FOR_THE_BUSY = Duration.ofSeconds(20);
+
     private static final Comparator<Ready> BEST_LEADER_FIRST =
             Comparator.comparingLong(Ready::roll).reversed().thenComparingInt(Ready::rank);
 
@@ -31,6 +36,7 @@ final class Muster {
     private final String venue;
     private final Deadline patience;
     private final Deadline settling;
+    private final Deadline forTheBusy = new Deadline(FOR_THE_BUSY);
     private final Deadline end;
     private Roll roll;
 
@@ -44,12 +50,13 @@ final class Muster {
         Duration settled = board.tick().multipliedBy(TICKS_TO_SETTLE);
         patience = new Deadline(terms.patience());
         settling = new Deadline(settled);
-        end = new Deadline(terms.patience().plus(settled).plus(FOR_THE_LEADER));
+        end = new Deadline(
+                Deadline.longer(terms.patience(), FOR_THE_BUSY).plus(settled).plus(FOR_THE_LEADER));
     }
 
     /** The proposal that this rank has made or accepted. */
     Proposal run() {
-        board.forgetWhoWasReady();
+        board.forgetMembersNotes();
         Optional<Proposal> proposal = accept();
         while (proposal.isEmpty()) {
             Ready mine = new Ready(rank, door.address(), venue, roll.number(), isOver(patience));
@@ -117,12 +124,20 @@ final class Muster {
                 .forEach(notes::add);
         List<Integer> present = notes.stream().map(Ready::rank).sorted().toList();
         boolean mayGoOn = roll.isQuorum(present);
-        if (isOver(end) || (!mayGoOn && isOver(patience) && isOver(settling))) {
+        boolean isSettled = isOver(settling) && !awaitsBusyMember(present);
+        if (isOver(end) || (!mayGoOn && isOver(patience) && isSettled)) {
             throw mayGoOn ? end.missedBy(List.of(leaderOf(notes)), "propose a group") : tooFew(present);
         }
-        boolean isTime = present.equals(roll.members())
-                || (isOver(settling) && notes.stream().anyMatch(Ready::outOfPatience));
+        boolean isTime =
+                present.equals(roll.members()) || (isSettled && notes.stream().anyMatch(Ready::outOfPatience));
         return mayGoOn && isTime && leaderOf(notes) == rank ? Optional.of(propose(notes)) : Optional.empty();
+    }
+
+    private boolean awaitsBusyMember(List<Integer> present) {
+        return !isOver(forTheBusy)
+                && board.forming(board.freshness()).stream()
+                        .anyMatch(note -> roll.isMember(note.rank(), note.door())
+                                && Collections.binarySearch(present, note.rank()) < 0);
     }
 
     private static int leaderOf(List<Ready> notes) {

@@ -1,6 +1,7 @@
 package io.deepep.transport;
 
 import io.deepep.transport.Note.Application;
+import io.deepep.transport.Note.Forming;
 import io.deepep.transport.Note.Proposal;
 import io.deepep.transport.Note.Ready;
 import java.time.Duration;
@@ -10,7 +11,7 @@ import java.util.Map;
 import java.util.concurrent.TimeUnit;
 
 /** The notes that a rank's door has taken, and the pace at which ranks repeat theirs. Thread-safe. */
-final class Noticeboard {
+final class Noticeboard implements Door.Listener {
     private static final int SHORTEST_TICK_MILLIS = 50;
     private static final int TICKS_FRESH = 40;
 
@@ -18,36 +19,60 @@ final class Noticeboard {
 
     private final Map<String, Dated<Ready>> ready = new HashMap<>();
     private final Map<String, Dated<Application>> applications = new HashMap<>();
+    private final Map<String, Dated<Forming>> forming = new HashMap<>();
     private final Map<Integer, Proposal> proposals = new HashMap<>();
+    private final NoteReader reader;
     private final Duration tick;
     private boolean urgent;
     private boolean closed;
 
-    Noticeboard(int ranks) {
-        tick = Duration.ofMillis(Math.max(SHORTEST_TICK_MILLIS, ranks));
+    Noticeboard(NoteReader reader) {
+        this.reader = reader;
+        tick = Duration.ofMillis(Math.max(SHORTEST_TICK_MILLIS, reader.ranks()));
     }
 
     Duration tick() {
         return tick;
     }
 
-    synchronized void post(byte[] bytes) {
+    /** How long a note counts. */
+    Duration freshness() {
+        return tick.multipliedBy(TICKS_FRESH);
+    }
+
+    @Override
+    public void received(byte[] note) {
+        post(reader.read(note));
+    }
+
+    /** Ranks that are working need not stop for a replacement that has gone. */
+    @Override
+    public void hungUp(byte[] lastNote) {
+        if (reader.read(lastNote) instanceof Application application) {
+            synchronized (this) {
+                applications.remove(application.door());
+            }
+        }
+    }
+
+    private synchronized void post(Note posted) {
         long now = System.nanoTime();
-        switch (Note.decode(bytes)) {
+        switch (posted) {
             case Note.Knock() -> {}
             case Ready note -> ready.put(note.door(), new Dated<>(note, now));
             case Application note -> applications.put(note.door(), new Dated<>(note, now));
+            case Forming note -> forming.put(note.door(), new Dated<>(note, now));
             case Proposal note -> {
                 proposals.put(note.leader(), note);
-                urgent = true;
-                notifyAll();
+                wake();
             }
         }
     }
 
     /** Ranks that still mean what they said will say it again. */
-    synchronized void forgetWhoWasReady() {
+    synchronized void forgetMembersNotes() {
         ready.clear();
+        forming.clear();
     }
 
     synchronized List<Ready> ready() {
@@ -58,9 +83,18 @@ final class Noticeboard {
         return fresh(applications);
     }
 
+    /** Each rank's latest, unless it is older than that. */
+    synchronized List<Forming> forming(Duration age) {
+        long now = System.nanoTime();
+        return forming.values().stream()
+                .filter(dated -> now - dated.nanos() <= age.toNanos())
+                .map(Dated::note)
+                .toList();
+    }
+
     private <T> List<T> fresh(Map<String, Dated<T>> notes) {
         long now = System.nanoTime();
-        notes.values().removeIf(dated -> now - dated.nanos() > TICKS_FRESH * tick.toNanos());
+        notes.values().removeIf(dated -> now - dated.nanos() > freshness().toNanos());
         return notes.values().stream().map(Dated::note).toList();
     }
 
@@ -69,7 +103,12 @@ final class Noticeboard {
         return List.copyOf(proposals.values());
     }
 
-    /** Waits for a tick or a proposal, and throws once closed or interrupted. */
+    synchronized void wake() {
+        urgent = true;
+        notifyAll();
+    }
+
+    /** Waits for a tick, a proposal or {@link #wake}, and throws once closed or interrupted. */
     synchronized void pause() {
         var deadline = new Deadline(tick);
         try {

@@ -20,12 +20,13 @@ public final class ProcessMembership implements Membership {
     private final CompletableFuture<InetAddress> joined = new CompletableFuture<>();
     private final Identity self;
     private final int rank;
+    private final Exchange exchange;
     private final Seat seat;
     private final IoThread io;
     private final Role role;
 
     private ProcessMembership(Identity self, Deadline deadline) {
-        var exchange = new Exchange(self.ranks());
+        exchange = new Exchange(self.ranks());
         this.self = self;
         rank = self.rank();
         seat = new Seat(exchange, rank);
@@ -102,6 +103,11 @@ public final class ProcessMembership implements Membership {
         seat.onDeparture(listener);
     }
 
+    /** For a departure that rank 0 was no longer there to report. */
+    void noteDeparture(int departed) {
+        exchange.depart(departed);
+    }
+
     @Override
     public InetAddress address() {
         return joined.resultNow();
@@ -115,6 +121,12 @@ public final class ProcessMembership implements Membership {
     @Override
     public void giveUp(TransportException cause) {
         io.execute(() -> role.giveUp(cause));
+    }
+
+    @Override
+    public void leave() {
+        seat.close();
+        io.startClosing(role::leave);
     }
 
     @Override

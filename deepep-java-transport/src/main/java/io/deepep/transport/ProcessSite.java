@@ -4,7 +4,6 @@ import java.io.IOException;
 import java.net.InetAddress;
 import java.time.Duration;
 import java.util.List;
-import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** The site of a rank that is a process. */
@@ -19,8 +18,13 @@ final class ProcessSite extends Site {
     }
 
     @Override
-    Door openDoor(InetAddress address, Consumer<byte[]> listener) {
+    Door openDoor(InetAddress address, Door.Listener listener) {
         return SocketDoor.open(address, secret, listener);
+    }
+
+    @Override
+    void checkAddress(String doorOrVenue) {
+        var _ = Endpoint.parse(doorOrVenue);
     }
 
     @Override
@@ -53,14 +57,14 @@ final class ProcessSite extends Site {
     }
 
     @Override
-    Membership meetAt(String venue, int rank, int ranks, Duration timeout) {
+    Membership meetAt(String venue, String purpose, int rank, int ranks, Duration timeout) {
         Endpoint at = Endpoint.parse(venue);
-        return ProcessMembership.join(Root.of(List.of(at.host()), at.port(), at.id()), rank, ranks, secret, timeout);
+        Root place = Root.of(List.of(at.host()), at.port(), at.id() + " " + purpose);
+        return ProcessMembership.join(place, rank, ranks, secret, timeout);
     }
 
     @Override
     Membership meetInLobby(boolean isAtRoot, Duration timeout) {
-        Root lobby = Root.of(root.hosts(), root.port(), "replacements in " + root.run());
-        return ProcessMembership.join(lobby, isAtRoot ? 0 : 1, 2, secret, timeout);
+        return ProcessMembership.join(root.lobby(), isAtRoot ? 0 : 1, 2, secret, timeout);
     }
 }

@@ -15,6 +15,7 @@ import org.jspecify.annotations.Nullable;
 /** Where the ranks of one run find rank 0. Immutable, and resolves no name. */
 public final class Root {
     public static final String LOOPBACK = "127.0.0.1";
+    private static final String LOBBY = "replacements in ";
     private static final Pattern LOCALHOST = Pattern.compile("(?i)localhost(\\.localdomain)?\\.?");
 
     private final List<String> hosts;
@@ -68,6 +69,20 @@ public final class Root {
         return new Root(hosts, socket.getLocalPort(), run, socket);
     }
 
+    /** The same place, for the meetings of a group that lacks a rank with that rank's replacements. */
+    Root lobby() {
+        return of(hosts, port, LOBBY + run);
+    }
+
+    boolean isLobby() {
+        return run.startsWith(LOBBY);
+    }
+
+    /** The run of this root's lobby, or for a lobby the run that it belongs to. */
+    String relatedRun() {
+        return isLobby() ? run.substring(LOBBY.length()) : LOBBY + run;
+    }
+
     /** Gives up the port that {@link #reserve} kept. */
     void release() {
         try {
@@ -105,6 +120,10 @@ public final class Root {
                 .filter(Root::isOfThisHost)
                 .map(address -> new InetSocketAddress(address, port))
                 .orElseGet(() -> new InetSocketAddress(port));
+    }
+
+    static boolean isPort(int number) {
+        return number >= 1 && number <= 65_535;
     }
 
     static Optional<InetAddress> literal(String host) {

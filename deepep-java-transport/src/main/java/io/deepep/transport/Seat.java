@@ -46,6 +46,15 @@ final class Seat {
         }
     }
 
+    /** As {@link #await}, for a wait that an all-gather follows, so that it is in vain once any rank has left. */
+    void awaitWhileAllStay(CompletableFuture<?> future, Deadline deadline) {
+        CompletableFuture<TransportException> broken = exchange.broken();
+        await(CompletableFuture.anyOf(future, broken), deadline);
+        if (broken.isDone()) {
+            throw Failures.anew(broken.resultNow());
+        }
+    }
+
     void onDeparture(IntConsumer listener) {
         var subscription = exchange.departures().subscribe(departed -> {
             if (!closed.isDone()) {

@@ -2,7 +2,6 @@ package io.deepep.transport;
 
 import java.net.InetAddress;
 import java.time.Duration;
-import java.util.function.Consumer;
 
 /** Where the ranks of a job can find each other again, once their group has broken. */
 public abstract sealed class Site permits ThreadSite, ProcessSite {
@@ -15,9 +14,11 @@ public abstract sealed class Site permits ThreadSite, ProcessSite {
      * Starts to take notes for this rank.
      *
      * @param address where its peers reach this host
-     * @param listener runs on any thread, and must not block
      */
-    abstract Door openDoor(InetAddress address, Consumer<byte[]> listener);
+    abstract Door openDoor(InetAddress address, Door.Listener listener);
+
+    /** @throws IllegalArgumentException if the text cannot name a door or a venue */
+    abstract void checkAddress(String doorOrVenue);
 
     /** A place for one meeting, at which this rank would be rank 0. It is a line of text, and replaces the last. */
     abstract String reserveVenue(InetAddress address);
@@ -27,7 +28,8 @@ public abstract sealed class Site permits ThreadSite, ProcessSite {
     /** Where a whole group reaches a new rank, given where one member did and that member's door. */
     abstract InetAddress addressOfNewcomer(InetAddress seen, String memberDoor);
 
-    abstract Membership meetAt(String venue, int rank, int ranks, Duration timeout);
+    /** Only ranks that give the same {@code purpose} meet each other. */
+    abstract Membership meetAt(String venue, String purpose, int rank, int ranks, Duration timeout);
 
     /** A meeting of two at the job's root, which is all that a new rank knows of. One of them must be at the root. */
     abstract Membership meetInLobby(boolean isAtRoot, Duration timeout);

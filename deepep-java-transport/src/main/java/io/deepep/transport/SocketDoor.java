@@ -9,16 +9,18 @@ import io.netty.channel.socket.SocketChannel;
 import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.Consumer;
 
 /** A listening socket, and a thread of its own. Bytes go one way on each connection, so a stopped rank can be written to. */
 final class SocketDoor implements Door {
     private static final Duration TO_LISTEN = Duration.ofSeconds(10);
 
     private final Map<String, DoorCaller> callers = new ConcurrentHashMap<>();
+    private final List<DoorWatch> watches = new ArrayList<>();
     private final IoThread io;
     private final JobSecret secret;
     private final Endpoint own;
@@ -29,7 +31,7 @@ final class SocketDoor implements Door {
         this.own = own;
     }
 
-    static Door open(InetAddress address, JobSecret secret, Consumer<byte[]> listener) {
+    static Door open(InetAddress address, JobSecret secret, Door.Listener listener) {
         var io = new IoThread("deepep-door");
         String id = Endpoint.newId();
         var port = new CompletableFuture<Integer>();
@@ -46,11 +48,7 @@ final class SocketDoor implements Door {
     }
 
     private static void listen(
-            IoThread io,
-            InetAddress address,
-            byte[] proof,
-            Consumer<byte[]> listener,
-            CompletableFuture<Integer> port) {
+            IoThread io, InetAddress address, byte[] proof, Door.Listener listener, CompletableFuture<Integer> port) {
         ChannelFuture binding = io.server()
                 .channel(EpollServerSocketChannel.class)
                 .childHandler(new ChannelInitializer<SocketChannel>() {
@@ -85,11 +83,30 @@ final class SocketDoor implements Door {
 
     @Override
     public void send(String to, byte[] note) {
-        DoorCaller caller = callers.computeIfAbsent(to, _ -> {
-            Endpoint other = Endpoint.parse(to);
-            return new DoorCaller(io, other.socketAddress(), proofFor(other.id(), secret));
-        });
+        DoorCaller caller = callers.computeIfAbsent(to, this::newCaller);
         io.execute(() -> caller.send(note), new CompletableFuture<>());
+    }
+
+    private DoorCaller newCaller(String to) {
+        Endpoint other = Endpoint.parse(to);
+        return new DoorCaller(io, other.socketAddress(), proofFor(other.id(), secret));
+    }
+
+    @Override
+    public void watch(String other, Runnable onClosed) {
+        var watch = new DoorWatch(io, newCaller(other), onClosed);
+        io.execute(() -> {
+            watches.add(watch);
+            watch.start();
+        });
+    }
+
+    @Override
+    public void stopWatching() {
+        io.execute(() -> {
+            watches.forEach(DoorWatch::stop);
+            watches.clear();
+        });
     }
 
     @Override

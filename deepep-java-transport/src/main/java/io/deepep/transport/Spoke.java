@@ -13,6 +13,7 @@ final class Spoke implements Role, Connection.Owner {
     private final Deadline deadline;
     private final CompletableFuture<InetAddress> joined;
     private final Dialer dialer;
+    private final RunningGroup running;
     private @Nullable Connection hub;
     private List<Integer> awaited = List.of(0);
     private boolean admitted;
@@ -24,6 +25,7 @@ final class Spoke implements Role, Connection.Owner {
         this.exchange = exchange;
         this.deadline = deadline;
         this.joined = joined;
+        running = new RunningGroup(self);
         dialer =
                 new Dialer(self.root(), io, Connection.initializer(self, this, connection -> hub = connection), joined);
     }
@@ -68,6 +70,11 @@ final class Spoke implements Role, Connection.Owner {
     }
 
     @Override
+    public void relatedRun() {
+        running.noteAnswer().ifPresent(this::fail);
+    }
+
+    @Override
     public void received(Connection connection, Frame frame) {
         switch (frame) {
             case Frame.Awaited(List<Integer> ranks) -> {
@@ -78,11 +85,15 @@ final class Spoke implements Role, Connection.Owner {
                 admitted = true;
                 joined.complete(connection.outwardAddress().orElse(rootAddress));
             }
-            case Frame.Part(int rank, byte[] message) -> exchange.post(rank, message);
-            case Frame.Departed(int rank) -> exchange.depart(rank);
+            case Frame.Part(int rank, byte[] message) when isRank(rank) -> exchange.post(rank, message);
+            case Frame.Departed(int rank) when isRank(rank) -> exchange.depart(rank);
             case Frame.Failed(TransportException failure) -> fail(failure);
             default -> connection.abort();
         }
+    }
+
+    private boolean isRank(int number) {
+        return number >= 0 && number < self.ranks();
     }
 
     @Override
@@ -98,6 +109,9 @@ final class Spoke implements Role, Connection.Owner {
 
     /** Rank 0 passes the timeout on, so that the others name the missing ranks and not this one. */
     private void expire() {
+        if (!admitted) {
+            running.failure().ifPresent(this::fail);
+        }
         if (!joined.isDone()) {
             String what = admitted ? "join at " + self.root() : "answer at " + self.root() + hint();
             TransportException timeout = deadline.missedBy(awaited, what);

@@ -5,17 +5,17 @@ import java.time.Duration;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.function.Consumer;
 
 /** The site that the threads of one {@link ThreadMeeting} share. */
 final class ThreadSite extends Site {
-    private final Map<String, Consumer<byte[]>> doors = new ConcurrentHashMap<>();
+    private final Map<String, Door.Listener> doors = new ConcurrentHashMap<>();
     private final Map<String, ThreadMeeting> venues = new ConcurrentHashMap<>();
     private final ThreadMeeting lobby = new ThreadMeeting(2);
     private final AtomicLong names = new AtomicLong();
 
     private final class ThreadDoor implements Door {
         private final String address = newName();
+        private final Map<String, byte[]> lastNotes = new ConcurrentHashMap<>();
 
         @Override
         public String address() {
@@ -24,7 +24,8 @@ final class ThreadSite extends Site {
 
         @Override
         public void send(String to, byte[] note) {
-            doors.getOrDefault(to, _ -> {}).accept(note);
+            lastNotes.put(to, note);
+            doors.getOrDefault(to, _ -> {}).received(note);
         }
 
         @Override
@@ -33,11 +34,24 @@ final class ThreadSite extends Site {
         }
 
         @Override
-        public void hangUp(String other) {}
+        public void hangUp(String other) {
+            byte[] lastNote = lastNotes.remove(other);
+            if (lastNote != null) {
+                doors.getOrDefault(other, _ -> {}).hungUp(lastNote);
+            }
+        }
+
+        /** Threads hear of every departure through their membership. */
+        @Override
+        public void watch(String other, Runnable onClosed) {}
+
+        @Override
+        public void stopWatching() {}
 
         @Override
         public void close() {
             doors.remove(address);
+            lastNotes.keySet().forEach(this::hangUp);
         }
     }
 
@@ -46,11 +60,14 @@ final class ThreadSite extends Site {
     }
 
     @Override
-    Door openDoor(InetAddress address, Consumer<byte[]> listener) {
+    Door openDoor(InetAddress address, Door.Listener listener) {
         Door door = new ThreadDoor();
         doors.put(door.address(), listener);
         return door;
     }
+
+    @Override
+    void checkAddress(String doorOrVenue) {}
 
     @Override
     String reserveVenue(InetAddress address) {
@@ -66,11 +83,12 @@ final class ThreadSite extends Site {
     }
 
     @Override
-    Membership meetAt(String venue, int rank, int ranks, Duration timeout) {
+    Membership meetAt(String venue, String purpose, int rank, int ranks, Duration timeout) {
+        String key = venue + " " + purpose;
         try {
-            return venues.computeIfAbsent(venue, _ -> new ThreadMeeting(ranks)).join(rank, timeout);
+            return venues.computeIfAbsent(key, _ -> new ThreadMeeting(ranks)).join(rank, timeout);
         } finally {
-            venues.remove(venue);
+            venues.remove(key);
         }
     }
 

@@ -31,6 +31,12 @@ public final class TransportException extends RuntimeException {
         this.ranks = ranks.stream().mapToInt(Integer::intValue).toArray();
     }
 
+    /** For a rank that has left. */
+    public static TransportException lost(int rank) {
+        String message = "Lost rank " + rank + ": it closed its group, exited or was killed";
+        return new TransportException(Reason.PEER_LOST, List.of(rank), message, null);
+    }
+
     public Reason reason() {
         return reason;
     }

@@ -67,7 +67,7 @@ class RollTest {
     void aProposalSurvivesItsEncoding() {
         Roll roll = rollOf(4).withDead(3).next(List.of(1, 2)).withNewcomer(0, "::1 80 abc");
         var proposal = new Proposal(1, "::1 81 def", List.of(0), roll);
-        assertThat(Note.decode(proposal.encode())).isEqualTo(proposal);
+        assertThat(new NoteReader(4, _ -> {}).read(proposal.encode())).isEqualTo(proposal);
     }
 
     private static Roll rollOf(int ranks) {

@@ -10,6 +10,7 @@ import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
@@ -26,10 +27,17 @@ final class Agreement {
     private final Membership membership;
     private final long startNanos = System.nanoTime();
     private final long timeoutNanos;
+    private final CompletableFuture<TransportException> loss = new CompletableFuture<>();
 
     Agreement(Membership membership, Duration timeout) {
         this.membership = membership;
         this.timeoutNanos = Math.max(0, TimeUnit.NANOSECONDS.convert(timeout));
+        membership.onDeparture(rank -> loss.complete(TransportException.lost(rank)));
+    }
+
+    /** Completes, with the error to throw, when a rank has left. A step that waits for peers is then in vain. */
+    CompletableFuture<TransportException> loss() {
+        return loss;
     }
 
     Duration remaining() {
@@ -53,7 +61,12 @@ final class Agreement {
         List<byte[]> all = membership.allGather(mine, remaining().plus(GRACE));
         for (byte[] theirs : all) {
             if (theirs[0] != 0) {
-                throw decode(theirs, cause);
+                TransportException failure = decode(theirs, cause);
+                if (failure.reason() == Reason.SETUP) {
+                    // If a rank died after its report, this fails and names the true cause.
+                    var _ = membership.allGather(new byte[0], remaining().plus(GRACE));
+                }
+                throw failure;
             }
         }
         return all.stream()

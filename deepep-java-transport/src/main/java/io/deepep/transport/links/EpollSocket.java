@@ -1,5 +1,6 @@
 package io.deepep.transport.links;
 
+import io.deepep.transport.Keepalive;
 import io.netty.channel.ChannelException;
 import io.netty.channel.IoEvent;
 import io.netty.channel.IoRegistration;
@@ -54,11 +55,10 @@ final class EpollSocket implements TcpSocket, EpollIoHandle {
         try {
             Socket socket = LinuxSocket.newSocketStream(towards instanceof Inet6Address);
             socket.setTcpNoDelay(true);
-            // Probes keep an idle link in routers' tables. Silence is left to deadlines: an end would pass for a death.
             socket.setKeepAlive(true);
-            socket.setIntOpt(IPPROTO_TCP, TCP_KEEPIDLE, 30);
-            socket.setIntOpt(IPPROTO_TCP, TCP_KEEPINTVL, 180);
-            socket.setIntOpt(IPPROTO_TCP, TCP_KEEPCNT, 127);
+            socket.setIntOpt(IPPROTO_TCP, TCP_KEEPIDLE, Keepalive.IDLE_SECONDS);
+            socket.setIntOpt(IPPROTO_TCP, TCP_KEEPINTVL, Keepalive.INTERVAL_SECONDS);
+            socket.setIntOpt(IPPROTO_TCP, TCP_KEEPCNT, Keepalive.PROBES);
             if (towards.isLoopbackAddress()) {
                 avoidPacing(socket);
             }

@@ -67,6 +67,11 @@ final class TcpMeeting implements AutoCloseable {
         }
     }
 
+    /** Ends {@link #awaitAnswers} with this error. Safe from any thread. */
+    void abandon(TransportException cause) {
+        answered.completeExceptionally(cause);
+    }
+
     /** Why this rank stopped listening early, which explains its callers' failures better than they can. */
     Optional<TransportException> acceptFailure() {
         return Optional.ofNullable(acceptFailure);

@@ -1,0 +1,179 @@
+package io.deepep.transport;
+
+import io.deepep.transport.Note.Forming;
+import io.deepep.transport.Note.Proposal;
+import io.deepep.transport.TransportException.Reason;
+import java.time.Duration;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * One rank's part in one attempt to form the group of a proposal. A thread of its own takes the steps, while the caller
+ * tells the other members that this rank lives, and interrupts that thread once the attempt cannot succeed. Errors name
+ * the members by their index.
+ */
+final class Formation<T> {
+    /** A stopped rank should not cost a long patience twice. */
+    private static final Duration LONGEST_SILENCE = Duration.ofSeconds(10);
+
+    private final CompletableFuture<T> outcome = new CompletableFuture<>();
+    private final int rank;
+    private final Roll roll;
+    private final List<Integer> members;
+    private final Door door;
+    private final Noticeboard board;
+    private final Duration silence;
+    private @Nullable Thread waiting;
+    private @Nullable Membership membership;
+    private @Nullable TransportException cancellation;
+    private volatile boolean confirmed;
+
+    Formation(int rank, Roll roll, Door door, Noticeboard board, Duration patience) {
+        this.rank = rank;
+        this.roll = roll;
+        this.door = door;
+        this.board = board;
+        members = roll.members();
+        silence = Deadline.longer(board.freshness(), Deadline.shorter(patience, LONGEST_SILENCE));
+    }
+
+    /** No thread is left when this returns or throws. */
+    T run(Council.Steps<T> steps, Supplier<Membership> meeting, Duration timeout) {
+        Thread worker = Thread.ofPlatform().daemon().name("deepep-forming").start(() -> work(steps, meeting, timeout));
+        try {
+            watch();
+        } catch (TransportException closedOrInterrupted) {
+            cancel(closedOrInterrupted);
+        } finally {
+            Deadline.awaitEndOf(worker, Deadline.FOR_EVER);
+        }
+        return result();
+    }
+
+    /** Until this rank has confirmed, the group has formed for nobody. */
+    boolean hasConfirmed() {
+        return confirmed;
+    }
+
+    private void work(Council.Steps<T> steps, Supplier<Membership> meeting, Duration timeout) {
+        try {
+            steps.closeOldGroup();
+            startWaiting();
+            Membership met = meeting.get();
+            noteMeeting(met);
+            outcome.complete(confirm(steps.join(met), met, steps, timeout));
+        } catch (RuntimeException | Error e) {
+            outcome.completeExceptionally(e);
+        } finally {
+            board.wake();
+        }
+    }
+
+    private synchronized void startWaiting() {
+        if (cancellation != null) {
+            throw cancellation;
+        }
+        waiting = Thread.currentThread();
+    }
+
+    private synchronized void noteMeeting(Membership met) {
+        membership = met;
+    }
+
+    private T confirm(T joined, Membership met, Council.Steps<T> steps, Duration timeout) {
+        confirmed = true;
+        try {
+            var _ = met.allGather(new byte[0], timeout);
+            return joined;
+        } catch (TransportException e) {
+            met.close();
+            steps.free(joined);
+            throw e;
+        }
+    }
+
+    private void watch() {
+        byte[] note = new Forming(rank, door.address(), roll.number()).encode();
+        var firstWord = new Deadline(silence);
+        while (!outcome.isDone()) {
+            others().forEach(index -> door.send(doorOf(index), note));
+            board.pause();
+            if (!hasMet()) {
+                absentee().ifPresent(this::cancel);
+            }
+            if (firstWord.remainingNanos() == 0) {
+                silentMember(firstWord).ifPresent(this::cancel);
+            }
+        }
+    }
+
+    /** From then on the membership tells who leaves, and knows better whether that rank had finished. */
+    private synchronized boolean hasMet() {
+        return membership != null;
+    }
+
+    /** A member that will never come to the meeting: it is dead, or has given up on this roll. */
+    private Optional<TransportException> absentee() {
+        IntStream dead = others().filter(index -> door.signOf(doorOf(index)) != Door.Sign.NONE);
+        Optional<TransportException> death = dead.mapToObj(Failures::lost).findFirst();
+        if (death.isPresent() || !isOutdated()) {
+            return death;
+        }
+        String message = "Another member gave up on the new group before all had met";
+        return Optional.of(new TransportException(Reason.PEER_LOST, List.of(), message, null));
+    }
+
+    private boolean isOutdated() {
+        return board.proposals().stream().map(Proposal::roll).anyMatch(other -> other.number() > roll.number())
+                || board.ready().stream()
+                        .anyMatch(note -> note.roll() >= roll.number() && roll.isMember(note.rank(), note.door()));
+    }
+
+    private Optional<TransportException> silentMember(Deadline missed) {
+        Set<String> heard = board.forming(silence).stream()
+                .filter(note -> note.roll() == roll.number())
+                .map(Forming::door)
+                .collect(Collectors.toSet());
+        List<Integer> silent =
+                others().filter(index -> !heard.contains(doorOf(index))).boxed().toList();
+        return silent.isEmpty() ? Optional.empty() : Optional.of(missed.missedBy(silent, "go on joining"));
+    }
+
+    /** The first cause stands. The others hear of it before this rank leaves, lest they blame this rank. */
+    private synchronized void cancel(TransportException cause) {
+        if (cancellation != null || outcome.isDone()) {
+            return;
+        }
+        cancellation = cause;
+        if (membership != null && cause.reason() != Reason.SETUP) {
+            membership.giveUp(cause);
+        }
+        if (waiting != null) {
+            waiting.interrupt();
+        }
+    }
+
+    private synchronized T result() {
+        if (!outcome.isCompletedExceptionally()) {
+            return outcome.resultNow();
+        }
+        if (outcome.exceptionNow() instanceof Error error) {
+            throw error;
+        }
+        throw cancellation != null ? cancellation : (RuntimeException) outcome.exceptionNow();
+    }
+
+    private IntStream others() {
+        return IntStream.range(0, members.size()).filter(index -> members.get(index) != rank);
+    }
+
+    private String doorOf(int index) {
+        return roll.holder(members.get(index)).door();
+    }
+}
