@@ -20,12 +20,14 @@ import java.util.stream.Stream;
  */
 record Card(InetSocketAddress listener, int coreSet, int cores, int tcpPeers, int shmPeers, int ucxPeers) {
     private static final int NONCE_BYTES = 16;
+    private static final int ADDRESS = 7 * Integer.BYTES + NONCE_BYTES;
+    private static final int MOST_PORT = 65_535;
 
     byte[] encode() {
         byte[] nonce = new byte[NONCE_BYTES];
         new SecureRandom().nextBytes(nonce);
         byte[] address = listener.getAddress().getAddress();
-        return ByteBuffer.allocate(7 * Integer.BYTES + NONCE_BYTES + address.length)
+        return ByteBuffer.allocate(ADDRESS + address.length)
                 .order(LITTLE_ENDIAN)
                 .putInt(Header.VERSION)
                 .put(nonce)
@@ -40,17 +42,20 @@ record Card(InetSocketAddress listener, int coreSet, int cores, int tcpPeers, in
     }
 
     static int versionOf(byte[] encoded) {
-        return ByteBuffer.wrap(encoded).order(LITTLE_ENDIAN).getInt();
+        return atLeast(Integer.BYTES, encoded).getInt();
     }
 
     static Card decode(byte[] encoded) {
-        var in = ByteBuffer.wrap(encoded).order(LITTLE_ENDIAN).position(Integer.BYTES + NONCE_BYTES);
+        var in = atLeast(ADDRESS, encoded).position(Integer.BYTES + NONCE_BYTES);
         int coreSet = in.getInt();
         int cores = in.getInt();
         int tcpPeers = in.getInt();
         int shmPeers = in.getInt();
         int ucxPeers = in.getInt();
         int port = in.getInt();
+        if (port < 0 || port > MOST_PORT) {
+            throw Errors.setup("A rank's port is %d, outside [0, %d]".formatted(port, MOST_PORT), null);
+        }
         byte[] address = new byte[in.remaining()];
         in.get(address);
         try {
@@ -64,6 +69,14 @@ record Card(InetSocketAddress listener, int coreSet, int cores, int tcpPeers, in
         } catch (UnknownHostException e) {
             throw Errors.setup("A rank's address has " + address.length + " bytes, not 4 or 16", e);
         }
+    }
+
+    private static ByteBuffer atLeast(int bytes, byte[] encoded) {
+        if (encoded.length < bytes) {
+            throw Errors.setup(
+                    "A rank's card has %d bytes, but needs at least %d".formatted(encoded.length, bytes), null);
+        }
+        return ByteBuffer.wrap(encoded).order(LITTLE_ENDIAN);
     }
 
     /** Stands for the running kernel and the cores that it allows this process. A clash costs only threads. */
