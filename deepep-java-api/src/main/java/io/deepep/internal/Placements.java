@@ -7,6 +7,8 @@ import java.util.stream.IntStream;
 
 /** What groups need of a placement beyond its public methods. */
 final class Placements {
+    private static final String SUBJECT = "placement";
+
     private Placements() {}
 
     static int mostLocalExperts(Placement placement) {
@@ -26,10 +28,15 @@ final class Placements {
     }
 
     static Placement decode(int experts, byte[] message) {
-        return Placement.of(
-                experts,
-                Words.decode(message).stream()
-                        .map(held -> held.lines().mapToInt(Integer::parseInt).toArray())
-                        .toArray(int[][]::new));
+        int[][] table = Words.decode(message).stream()
+                .map(held -> held.lines()
+                        .mapToInt(expert -> (int) Words.number(expert, SUBJECT, experts - 1))
+                        .toArray())
+                .toArray(int[][]::new);
+        try {
+            return Placement.of(experts, table);
+        } catch (IllegalArgumentException e) {
+            throw Words.malformed(SUBJECT, String.valueOf(e.getMessage()));
+        }
     }
 }
