@@ -120,6 +120,27 @@ final class ReplayTest {
         }
     }
 
+    /** The weights have the last bit of their type set, or are subnormal in it. */
+    @ParameterizedTest
+    @CsvSource({
+        "BF16, 0x1.02p0, 0x1p-133, --layout by-rank",
+        "F16, 0x1.004p0, 0x1p-24, --layout by-rank --mode low-latency",
+        "F16, 0x1.004p0, 0x1p-24, --layout by-expert"
+    })
+    void narrowWeightsAndGainsGiveWhatTheirValuesGiveInF32(String type, double odd, double tiny, String options)
+            throws IOException {
+        assertThat(replay(caseWithWeights(type, odd, tiny), "--device cpu " + options))
+                .isEqualTo(replay(caseWithWeights("F32", odd, tiny), "--device cpu " + options));
+    }
+
+    private static Map<String, Stored> caseWithWeights(String type, double odd, double tiny) {
+        Map<String, Stored> tensors = smallCase("F32", "I32");
+        tensors.put("expert_gain", Stored.of(type, List.of(4), odd, 2, -3, 4));
+        tensors.put("topk_weights.0", Stored.of(type, List.of(3, 2), odd, -.5, tiny, Double.NaN, 1, 1));
+        tensors.put("topk_weights.1", Stored.of(type, List.of(0, 2)));
+        return tensors;
+    }
+
     @Test
     void expertsOptionGivesGainsOfOne() throws IOException {
         Map<String, Stored> tensors = smallCase();

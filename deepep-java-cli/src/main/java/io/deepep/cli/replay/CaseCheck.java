@@ -19,11 +19,11 @@ import java.util.TreeMap;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
-import java.util.stream.Stream;
 
 /** Checks that a CASE file's tensors are all there and fit together. Every error names the tensor. */
 final class CaseCheck {
     private static final Pattern RANK_TENSOR = Pattern.compile("(?:%s|%s|%s)\\.(\\d+)".formatted(X, IDS, WEIGHTS));
+    private static final List<DataType> FLOATS = List.of(DataType.BF16, DataType.F16, DataType.F32);
 
     private final SafetensorsFile file;
 
@@ -67,9 +67,9 @@ final class CaseCheck {
 
     /** Returns the rank's tokens. */
     private int checkRank(int rank) {
-        TensorInfo x = require(name(X, rank), List.of("T", "H"), DataType.BF16, DataType.F16, DataType.F32);
-        TensorInfo ids = require(name(IDS, rank), List.of("T", "K"), DataType.I32, DataType.I64);
-        TensorInfo weights = require(name(WEIGHTS, rank), List.of("T", "K"), DataType.F32);
+        TensorInfo x = require(name(X, rank), List.of("T", "H"), FLOATS);
+        TensorInfo ids = require(name(IDS, rank), List.of("T", "K"), List.of(DataType.I32, DataType.I64));
+        TensorInfo weights = require(name(WEIGHTS, rank), List.of("T", "K"), FLOATS);
         TensorInfo firstX = file.info(name(X, 0));
         if (!x.dtype().equals(firstX.dtype())) {
             throw file.fault("tensor %s is %s, but %s is %s: all ranks need the same type"
@@ -89,17 +89,17 @@ final class CaseCheck {
                     () -> file.fault("tensor " + GAINS + " is missing: add it, or give --experts for gains of 1"));
             return CliException.inRange("--experts", given, 1, MoeConfig.MAX_EXPERTS);
         }
-        int experts = size(require(GAINS, List.of("E"), DataType.F32), 0, "E", 1, MoeConfig.MAX_EXPERTS);
+        int experts = size(require(GAINS, List.of("E"), FLOATS), 0, "E", 1, MoeConfig.MAX_EXPERTS);
         if (option.orElse(experts) != experts) {
             throw file.fault("tensor %s has %d experts, but --experts is %d".formatted(GAINS, experts, option.get()));
         }
         return experts;
     }
 
-    private TensorInfo require(String name, List<String> axes, DataType... types) {
+    private TensorInfo require(String name, List<String> axes, List<DataType> types) {
         TensorInfo info = file.info(name);
-        if (info.type().filter(List.of(types)::contains).isEmpty()) {
-            String allowed = Stream.of(types).map(DataType::name).collect(Collectors.joining(" or "));
+        if (info.type().filter(types::contains).isEmpty()) {
+            String allowed = types.stream().map(DataType::name).collect(Collectors.joining(" or "));
             throw file.fault("tensor %s is %s, but must be %s".formatted(name, info.dtype(), allowed));
         }
         if (info.shape().size() != axes.size()) {

@@ -8,11 +8,12 @@ import io.deepep.cli.layer.HostTensors;
 import io.deepep.cli.layer.LayerSettings;
 import io.deepep.cli.layer.Traffic;
 import io.deepep.cli.safetensors.SafetensorsFile;
+import java.lang.foreign.Arena;
 import java.lang.foreign.ValueLayout;
 import java.util.List;
 
-/** The tensors of a CASE file whose types and shapes {@link CaseCheck} has accepted. */
-record ReplayCase(SafetensorsFile file) {
+/** The tensors of a CASE file whose types and shapes {@link CaseCheck} has accepted. Copies go in the arena. */
+record ReplayCase(SafetensorsFile file, Arena arena) {
     static final String X = "x";
     static final String IDS = "topk_idx";
     static final String WEIGHTS = "topk_weights";
@@ -27,7 +28,7 @@ record ReplayCase(SafetensorsFile file) {
     }
 
     Batch batch(int rank) {
-        return new Batch(file.tensor(name(X, rank)), file.tensor(name(IDS, rank)), file.tensor(name(WEIGHTS, rank)));
+        return new Batch(file.tensor(name(X, rank)), file.tensor(name(IDS, rank)), widened(name(WEIGHTS, rank)));
     }
 
     /** Expert {@code e} multiplies by its gain, or by 1 if the file has none. */
@@ -35,7 +36,7 @@ record ReplayCase(SafetensorsFile file) {
         if (!file.names().contains(GAINS)) {
             return (_, row) -> row;
         }
-        float[] gains = file.tensor(GAINS).segment().toArray(ValueLayout.JAVA_FLOAT);
+        float[] gains = widened(GAINS).segment().toArray(ValueLayout.JAVA_FLOAT);
         return (expert, row) -> {
             float[] output = new float[row.length];
             for (int i = 0; i < row.length; i++) {
@@ -56,6 +57,19 @@ record ReplayCase(SafetensorsFile file) {
             }
         }
         return traffic.rowsByRank();
+    }
+
+    /** As F32, which holds every BF16 and F16 value exactly. */
+    private Tensor widened(String name) {
+        Tensor stored = file.tensor(name);
+        if (stored.type() == DataType.F32) {
+            return stored;
+        }
+        Tensor wide = HostTensors.allocate(arena, DataType.F32, stored.rows(), stored.columns());
+        for (int row = 0; row < stored.rows(); row++) {
+            HostTensors.write(wide, row, HostTensors.floats(stored, row));
+        }
+        return wide;
     }
 
     private int[] checkedIds(String name, Tensor tensor, int token, int experts) {

@@ -82,7 +82,7 @@ public final class ReplayCommand implements Callable<Integer> {
         try (Arena arena = Arena.ofConfined()) {
             SafetensorsFile file = SafetensorsFile.open(casePath, arena);
             Dimensions dimensions = new CaseCheck(file).dimensions(experts);
-            var replayCase = new ReplayCase(file);
+            var replayCase = new ReplayCase(file, arena);
             var layer = new LayerSettings(
                     options.mode(), options.order(), options.payload(), replayCase.tokenType(), dimensions);
             return new ReplayJob(

@@ -38,7 +38,7 @@ record ReplayJob(String casePath, LayerSettings layer, List<Integer> rowsByRank,
     @Override
     public void run(Rank<Piece> rank) {
         try (Arena arena = Arena.ofShared()) {
-            var replayCase = new ReplayCase(SafetensorsFile.open(Path.of(casePath), arena));
+            var replayCase = new ReplayCase(SafetensorsFile.open(Path.of(casePath), arena), arena);
             Batch batch = replayCase.batch(rank.index());
             var plan = new LayerPlan(layer, batch.ids().type(), batch.x().rows(), rowsByRank.get(rank.index()));
             rank.inGroup(device.device(budget), plan.config(device), group -> {
