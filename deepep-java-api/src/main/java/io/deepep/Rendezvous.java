@@ -41,10 +41,10 @@ public interface Rendezvous {
 
     /**
      * For a process that has {@code DEEPEP_RANK}, {@code DEEPEP_RANKS} and {@code DEEPEP_ROOT} ({@code host:port}) in its
-     * environment, as under {@code deepep launch}, or else one that torchrun, Open MPI, Slurm or Kubernetes started.
-     * The result's {@code toString} says what was found.
+     * environment, as under {@code deepep launch}, or else one that torchrun, Open MPI, MPICH, Slurm or Kubernetes
+     * started. The result's {@code toString} says what was found.
      *
-     * @throws MoeException naming the variable that is missing or wrong
+     * @throws MoeException naming the variable that is missing or wrong, or the two launchers that disagree
      */
     static Rendezvous fromEnvironment() {
         return ProcessRendezvous.fromEnvironment(System.getenv());

@@ -11,6 +11,7 @@ final class CoreBinding {
     private static final int THREADS_OF_A_CORE = 2;
     private static final Map<String, String> REMEDIES = Map.of(
             Launchers.OPEN_MPI, "give mpirun --bind-to none",
+            Launchers.PMI, "give mpiexec -bind-to none, or its job more processors",
             Launchers.SLURM, "give srun a larger --cpus-per-task");
 
     private CoreBinding() {}

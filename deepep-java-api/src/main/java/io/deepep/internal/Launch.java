@@ -1,5 +1,8 @@
 package io.deepep.internal;
 
+import static io.deepep.MoeConfig.MAX_RANKS;
+import static io.deepep.internal.Variables.LOCAL_RANK;
+import static io.deepep.internal.Variables.LOCAL_RANKS;
 import static io.deepep.internal.Variables.RANKS;
 import static io.deepep.internal.Variables.ROOT;
 import static io.deepep.internal.Variables.RUN_ID;
@@ -22,6 +25,22 @@ record Launch(String launcher, Place place, String host, int port, String run) {
 
     /** Where a process stands in its job, and whether the whole job is known to be on its host. */
     record Place(int rank, int ranks, OptionalInt localRank, boolean oneHost) {}
+
+    /** For one of the ranks that {@code launch --per-pod} started in the place of the launcher's process. */
+    Launch perPod(Variables variables) {
+        int perPod = variables.ranksPerPod();
+        if (place.ranks() * perPod > MAX_RANKS) {
+            throw refusal("%s is %d, and %s has %d pods, but a job has at most %d ranks"
+                    .formatted(LOCAL_RANKS, perPod, launcher, place.ranks(), MAX_RANKS));
+        }
+        int inPod = variables.number(LOCAL_RANK, 0, perPod - 1);
+        var share = new Place(
+                place.rank() * perPod + inPod,
+                place.ranks() * perPod,
+                OptionalInt.of(place.localRank().orElse(0) * perPod + inPod),
+                place.oneHost());
+        return new Launch(launcher, share, host, port, run);
+    }
 
     /** Adds the explicit settings that hold under every launcher. */
     ProcessRendezvous rendezvous(Variables variables) {

@@ -13,6 +13,7 @@ import java.util.OptionalInt;
 /** Reads the variables of one launcher. */
 final class Launchers {
     static final String OPEN_MPI = "Open MPI";
+    static final String PMI = "PMI";
     static final String SLURM = "Slurm";
 
     private static final int FIXED_PORT = 29100;
@@ -23,20 +24,28 @@ final class Launchers {
 
     private Launchers() {}
 
-    /** Launchers nest, and a process inherits the outer ones' variables, so the usual inner ones come first. */
     static Launch detect(Variables variables) {
         if (variables.has(RANK)) {
             return explicit(variables);
-        } else if (variables.has("RANK") && variables.has("WORLD_SIZE")) {
+        }
+        Launch launch = innermost(variables);
+        return variables.has(LOCAL_RANKS) ? launch.perPod(variables) : launch;
+    }
+
+    /** Launchers nest, and a process inherits the outer ones' variables, so the usual inner ones come first. */
+    private static Launch innermost(Variables variables) {
+        if (variables.has("RANK") && variables.has("WORLD_SIZE")) {
             return torchrun(variables);
         } else if (variables.has("OMPI_COMM_WORLD_RANK")) {
             return openMpi(variables);
+        } else if (Pmi.startedThisProcess(variables)) {
+            return pmi(variables);
         } else if (variables.has("SLURM_STEP_NUM_TASKS")) {
-            return slurm(variables);
+            return Nesting.checkOutermost(slurm(variables), variables);
         } else if (variables.has("LWS_WORKER_INDEX")) {
-            return leaderWorkerSet(variables);
+            return Nesting.checkOutermost(leaderWorkerSet(variables), variables);
         } else if (variables.has("JOB_COMPLETION_INDEX")) {
-            return indexedJob(variables);
+            return Nesting.checkOutermost(indexedJob(variables), variables);
         }
         String advice = variables.has("SLURM_JOB_ID")
                 ? "this is a Slurm job but no step of it, so start the program with srun"
@@ -52,7 +61,15 @@ final class Launchers {
 
     /** Each host's agent counts only the restarts that it caused, so the count is common to all only on one host. */
     private static Launch torchrun(Variables variables) {
-        Place place = place(variables, "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE");
+        boolean imitated = !variables.has("TORCHELASTIC_RUN_ID");
+        // Kubeflow's RANK counts pods, but its WORLD_SIZE counts the processes that it expects in them.
+        boolean countsPods =
+                imitated && variables.has(LOCAL_RANKS) && variables.has("PET_NODE_RANK") && variables.has("PET_NNODES");
+        Place place =
+                place(variables, "RANK", countsPods ? "PET_NNODES" : "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE");
+        if (imitated) {
+            Nesting.checkCopiedRank(place, variables);
+        }
         String run = place.oneHost()
                 ? variables.describe("TORCHELASTIC_RUN_ID", "MASTER_PORT", "TORCHELASTIC_RESTART_COUNT")
                 : variables.describe("TORCHELASTIC_RUN_ID", "MASTER_PORT");
@@ -67,6 +84,18 @@ final class Launchers {
         Place place = place(variables, prefix + "RANK", prefix + "SIZE", prefix + "LOCAL_RANK", prefix + "LOCAL_SIZE");
         String run = variables.describe("PMIX_NAMESPACE");
         return new Launch(OPEN_MPI, place, "", portOf(run), run);
+    }
+
+    /** PMI names neither the job nor a host, so these come from the Slurm step that the launcher runs in, if any. */
+    private static Launch pmi(Variables variables) {
+        Place place = place(variables, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS");
+        Nesting.checkInsideStep(place, variables);
+        String host = variables.has("SLURM_STEP_NODELIST")
+                ? SlurmNodes.parse(variables.text("SLURM_STEP_NODELIST")).first()
+                : "";
+        String job = variables.describe("PMI_JOBID", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT");
+        String run = place.oneHost() ? (job + " " + Pmi.describeProxy()).strip() : job;
+        return new Launch(PMI, place, host, portOf(run), run);
     }
 
     private static Launch slurm(Variables variables) {
@@ -84,8 +113,8 @@ final class Launchers {
 
     private static Launch leaderWorkerSet(Variables variables) {
         variables.require("LWS_WORKER_INDEX", "LWS_GROUP_SIZE");
-        int pods = variables.number("LWS_GROUP_SIZE", 1, MAX_RANKS / ranksPerPod(variables));
-        Place place = placeInPod(variables, "LWS_WORKER_INDEX", pods);
+        int pods = variables.number("LWS_GROUP_SIZE", 1, MAX_RANKS / variables.ranksPerPod());
+        Place place = placeOfPod(variables, "LWS_WORKER_INDEX", pods);
         String leader = variables.text("LWS_LEADER_ADDRESS");
         return new Launch("a LeaderWorkerSet", place, leader, FIXED_PORT, variables.describe("LWS_LEADER_ADDRESS"));
     }
@@ -94,13 +123,13 @@ final class Launchers {
     private static Launch indexedJob(Variables variables) {
         variables.require("JOB_COMPLETION_INDEX", RANKS);
         int ranks = variables.number(RANKS, 1, MAX_RANKS);
-        int perPod = ranksPerPod(variables);
+        int perPod = variables.ranksPerPod();
         if (ranks % perPod != 0) {
             throw refusal(
                     "%s is %d, but must be a multiple of %s, which is %d".formatted(RANKS, ranks, LOCAL_RANKS, perPod));
         }
         return new Launch(
-                "an indexed Job", placeInPod(variables, "JOB_COMPLETION_INDEX", ranks / perPod), "", FIXED_PORT, "");
+                "an indexed Job", placeOfPod(variables, "JOB_COMPLETION_INDEX", ranks / perPod), "", FIXED_PORT, "");
     }
 
     private static Place place(Variables variables, String rank, String ranks, String localRank, String localRanks) {
@@ -114,19 +143,8 @@ final class Launchers {
                 here.orElse(1) == count);
     }
 
-    private static int ranksPerPod(Variables variables) {
-        if (!variables.has(LOCAL_RANK) && !variables.has(LOCAL_RANKS)) {
-            return 1;
-        }
-        variables.require(variables.has(LOCAL_RANK) ? LOCAL_RANK : LOCAL_RANKS, LOCAL_RANK, LOCAL_RANKS);
-        return variables.number(LOCAL_RANKS, 1, MAX_RANKS);
-    }
-
-    private static Place placeInPod(Variables variables, String podIndex, int pods) {
-        int perPod = ranksPerPod(variables);
-        int local = variables.optionalNumber(LOCAL_RANK, 0, perPod - 1).orElse(0);
-        int pod = variables.number(podIndex, 0, pods - 1);
-        return new Place(pod * perPod + local, pods * perPod, OptionalInt.of(local), pods == 1);
+    private static Place placeOfPod(Variables variables, String podIndex, int pods) {
+        return new Place(variables.number(podIndex, 0, pods - 1), pods, OptionalInt.of(0), pods == 1);
     }
 
     /** Runs that share a host seldom get the same port, and if they do, one waits until the other has met. */

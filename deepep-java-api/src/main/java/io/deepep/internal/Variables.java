@@ -1,10 +1,12 @@
 package io.deepep.internal;
 
+import io.deepep.MoeConfig;
 import io.deepep.MoeException;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.OptionalInt;
+import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 
 /** Environment variables, with errors that name them. One that is blank counts as unset. */
@@ -15,6 +17,8 @@ record Variables(Map<String, String> environment) {
     static final String LOCAL_RANK = "DEEPEP_LOCAL_RANK";
     static final String LOCAL_RANKS = "DEEPEP_LOCAL_RANKS";
     static final String RUN_ID = "DEEPEP_RUN_ID";
+
+    private static final Pattern NUMBER = Pattern.compile("\\d{1,9}");
 
     static MoeException refusal(String message) {
         return new MoeException(MoeException.Kind.RENDEZVOUS, MoeException.Remedy.CLOSE, List.of(), message, null);
@@ -38,15 +42,29 @@ record Variables(Map<String, String> environment) {
     }
 
     int number(String name, int least, int most) {
-        String text = text(name);
-        if (text.matches("\\d{1,9}") && Integer.parseInt(text) >= least && Integer.parseInt(text) <= most) {
-            return Integer.parseInt(text);
+        int number = numberIfAny(name);
+        if (number >= least && number <= most) {
+            return number;
         }
-        throw refusal("%s is '%s', but must be a number from %d to %d".formatted(name, text, least, most));
+        throw refusal("%s is '%s', but must be a number from %d to %d".formatted(name, text(name), least, most));
     }
 
     OptionalInt optionalNumber(String name, int least, int most) {
         return has(name) ? OptionalInt.of(number(name, least, most)) : OptionalInt.empty();
+    }
+
+    /** How many ranks {@code launch --per-pod} started in the place of one process. */
+    int ranksPerPod() {
+        if (!has(LOCAL_RANK) && !has(LOCAL_RANKS)) {
+            return 1;
+        }
+        require(has(LOCAL_RANK) ? LOCAL_RANK : LOCAL_RANKS, LOCAL_RANK, LOCAL_RANKS);
+        return number(LOCAL_RANKS, 1, MoeConfig.MAX_RANKS);
+    }
+
+    /** The value, or -1 if it is no number: for the variables of launchers that do not count. */
+    int numberIfAny(String name) {
+        return NUMBER.matcher(text(name)).matches() ? Integer.parseInt(text(name)) : -1;
     }
 
     /** Those of the variables that are set, as in {@code A=1 B=2}. */

@@ -22,6 +22,10 @@ class LaunchersTest {
     private static final String SBATCH = "SLURM_JOB_ID=42 SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_NTASKS=16 ";
     private static final String SRUN = SBATCH
             + "SLURM_PROCID=9 SLURM_LOCALID=3 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=12 SLURM_STEP_NODELIST=gpu[07-08] ";
+    private static final String HYDRA = "PMI_RANK=3 PMI_SIZE=16 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2 ";
+    private static final String ONE_TASK =
+            SRUN + "SLURM_PROCID=0 SLURM_LOCALID=0 SLURM_STEP_NUM_TASKS=1 SLURM_STEP_NODELIST=gpu07 ";
+    private static final String KUBEFLOW = "RANK=1 WORLD_SIZE=2 MASTER_ADDR=j-master-0 MASTER_PORT=23456 ";
     private static final String LWS = "LWS_WORKER_INDEX=2 LWS_GROUP_SIZE=4 LWS_LEADER_ADDRESS=m-0.m.ns ";
     private static final String JOB = "JOB_COMPLETION_INDEX=1 DEEPEP_RANKS=6 DEEPEP_ROOT=j-0.svc ";
     private static final String THIRD_OF_THREE = "DEEPEP_LOCAL_RANK=2 DEEPEP_LOCAL_RANKS=3 ";
@@ -73,6 +77,65 @@ class LaunchersTest {
     }
 
     @Test
+    void hydrasRanksCountInAStepOfOneTaskForEachHost() {
+        assertReads(SRUN + HYDRA, "rank 3 of 16 processes at gpu07:2\\d{4}, local rank 1, run 'SLURM_JOB_ID=42 .* PMI");
+        assertReads(ONE_TASK + HYDRA, "rank 3 of 16 processes at gpu07:.*");
+        assertReads(ONE_TASK + HYDRA + "MPI_LOCALNRANKS=16", "rank 3 of 16 processes at 127.0.0.1:.*");
+        assertReads(ONE_TASK + "PMI_RANK=3 PMI_SIZE=4", "rank 3 of 4 processes at gpu07:.* PMI");
+        assertReads(LWS + HYDRA + "DEEPEP_ROOT=head", "rank 3 of 16 processes at head:2\\d{4}, .* PMI");
+        assertThat(read(HYDRA + MPI).origin()).isEqualTo("Open MPI");
+        assertRefused(HYDRA, "PMI", "DEEPEP_ROOT=host");
+        assertRefused("PMI_RANK=1", "PMI_SIZE is not");
+        assertRefused(ONE_TASK + "PMI_ID=0 PMI_PORT=gpu07:7 MPI_LOCALRANKID=0 MPI_LOCALNRANKS=2", "without -pmi-port");
+    }
+
+    @ParameterizedTest
+    @ValueSource(
+            strings = {
+                "PMI_RANK=9 PMI_SIZE=12",
+                "PMI_RANK=0 PMI_SIZE=1",
+                "PMIX_RANK=9",
+                "PMIX_RANK=0",
+                "DEEPEP_LOCAL_RANK=0"
+            })
+    void slurmsOwnPmiAndThatOfAnOuterStepChangeNothing(String more) {
+        assertThat(read(SRUN + more)).hasToString(read(SRUN).toString());
+    }
+
+    @ParameterizedTest
+    @CsvSource({
+        "RANK=0 WORLD_SIZE=1 " + MPI + ", OMPI_COMM_WORLD_SIZE=3",
+        KUBEFLOW + HYDRA + ", PMI_SIZE=16",
+        SRUN + "RANK=0 WORLD_SIZE=12 LOCAL_RANK=0 MASTER_ADDR=x, SLURM_PROCID=9",
+        SRUN + "PMI_RANK=0 PMI_SIZE=1 MPI_LOCALRANKID=0 MPI_LOCALNRANKS=1, SLURM_STEP_NUM_TASKS=12",
+        ONE_TASK + "PMIX_RANK=1, PMIX_RANK=1",
+        ONE_TASK + "MV2_COMM_WORLD_RANK=1, MV2_COMM_WORLD_RANK=1",
+        LWS + "PALS_RANKID=4, PALS_RANKID=4",
+        JOB + "FLUX_TASK_RANK=6, FLUX_TASK_RANK=6"
+    })
+    void refusesARankThatAnOuterLauncherMayHaveGivenToManyProcesses(String settings, String evidence) {
+        assertRefused(settings, "two launchers disagree", evidence);
+    }
+
+    @Test
+    void aScriptUnderAnotherLauncherMayCopyItsRankOrStartMore() {
+        assertReads(SRUN + "RANK=9 WORLD_SIZE=12 MASTER_ADDR=x", "rank 9 of 12 processes at x:.*");
+        assertReads(SRUN + "RANK=19 WORLD_SIZE=24 MASTER_ADDR=x", "rank 19 of 24 processes at x:.*");
+    }
+
+    @Test
+    void perPodTakesAnyLaunchersRankAsThePodsIndex() {
+        assertReads(KUBEFLOW + THIRD_OF_THREE, "rank 5 of 6 processes at j-master-0:2\\d{4}, local rank 2, .*");
+        assertReads(KUBEFLOW + THIRD_OF_THREE + "WORLD_SIZE=6 PET_NNODES=2 PET_NODE_RANK=1", "rank 5 of 6 .*");
+        assertReads("RANK=0 WORLD_SIZE=1 " + THIRD_OF_THREE, "rank 2 of 3 processes at 127.0.0.1:.*");
+        assertReads(ONE_TASK + THIRD_OF_THREE, "rank 2 of 3 processes at 127.0.0.1:.*");
+        assertReads(SRUN + THIRD_OF_THREE, "rank 29 of 36 .* local rank 11, .*");
+        assertReads(MPI + THIRD_OF_THREE, "rank 8 of 9 .* local rank 8, .*");
+        assertReads(SRUN + HYDRA + THIRD_OF_THREE, "rank 11 of 48 .* local rank 5, .*");
+        assertRefused(KUBEFLOW + THIRD_OF_THREE + "WORLD_SIZE=342", "is 3", "342 pods", "at most 1024");
+    }
+
+    @Test
     void podsAreMultipliedByTheirRanks() {
         assertReads(LWS + THIRD_OF_THREE, "rank 8 of 12 .* local rank 2, .*");
         assertReads(JOB + THIRD_OF_THREE, "rank 5 of 6 .* local rank 2, .*");
@@ -113,6 +176,7 @@ class LaunchersTest {
         assertRunsDiffer(TORCHRUN, "TORCHELASTIC_RUN_ID=def", "MASTER_PORT=40000", "DEEPEP_RUN_ID=2");
         assertRunsDiffer(TORCHRUN + "LOCAL_WORLD_SIZE=8 ", "TORCHELASTIC_RESTART_COUNT=1");
         assertRunsDiffer(MPI, "PMIX_NAMESPACE=148");
+        assertRunsDiffer(SRUN + HYDRA, "SLURM_JOB_ID=43", "SLURM_STEP_ID=1", "PMI_JOBID=7");
         assertRunsDiffer(SRUN, "SLURM_JOB_ID=43", "SLURM_STEP_ID=1", "SLURM_RESTART_COUNT=1");
 
         var onAHostThatRestarted = read(TORCHRUN + "RANK=0 LOCAL_RANK=0 TORCHELASTIC_RESTART_COUNT=1")

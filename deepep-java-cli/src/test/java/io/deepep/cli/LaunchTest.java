@@ -51,6 +51,16 @@ final class LaunchTest {
     }
 
     @Test
+    void inAPodRefusesARankThatAllWouldInherit() throws Exception {
+        ProcessBuilder launch = Run.inOwnJvm("launch --ranks 2 --per-pod -- true");
+        launch.environment().put("DEEPEP_RANK", "1");
+        Process process = launch.start();
+        String err = process.errorReader().readAllAsString();
+        assertThat(process.waitFor()).isEqualTo(1);
+        assertThat(err).contains("DEEPEP_RANK is 1, and with --per-pod all 2 ranks would inherit it");
+    }
+
+    @Test
     void aFailureStopsTheOthersAndTheirDescendants() throws Exception {
         Run run = launch("--ranks 2", """
                 if [ $DEEPEP_RANK = 0 ]; then sleep 80 & echo $! > pid; wait; fi

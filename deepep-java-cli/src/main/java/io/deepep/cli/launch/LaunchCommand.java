@@ -33,7 +33,7 @@ public final class LaunchCommand implements Callable<Integer> {
     @Option(names = "--keep-going", description = "Leave the other ranks running when one fails.")
     private boolean keepGoing;
 
-    @Option(names = "--per-pod", description = "Start this Kubernetes pod's share of a job, not a job of its own.")
+    @Option(names = "--per-pod", description = "Start this pod's or host's share of a job, not a job of its own.")
     private boolean perPod;
 
     @Parameters(arity = "1..*", paramLabel = "COMMAND", description = "The program and its arguments.")
@@ -42,6 +42,12 @@ public final class LaunchCommand implements Callable<Integer> {
     @Override
     public Integer call() throws IOException, InterruptedException {
         CliException.inRange("--ranks", ranks, 1, MoeConfig.MAX_RANKS);
+        String inheritedRank = System.getenv().getOrDefault("DEEPEP_RANK", "");
+        if (perPod && ranks > 1 && !inheritedRank.isBlank()) {
+            throw new CliException(("DEEPEP_RANK is %s, and with --per-pod all %d ranks would inherit it: unset it, and"
+                            + " if no launcher numbers the pods, give the pod's index as JOB_COMPLETION_INDEX")
+                    .formatted(inheritedRank, ranks));
+        }
         Supplier<ProcessBuilder> builders = () -> new ProcessBuilder(command).inheritIO();
         try (var processes =
                 perPod ? RankProcesses.startInPod(ranks, builders) : RankProcesses.start(ranks, builders)) {
