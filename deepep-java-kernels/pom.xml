@@ -18,7 +18,8 @@
   </properties>
 
   <dependencies>
-    <!-- JCuda names its natives by a classifier made of properties, which only Maven resolves. -->
+    <!-- For applications, which get JCuda through this module. The library itself calls the driver directly.
+         JCuda names its natives by a classifier made of properties, which only Maven resolves. -->
     <dependency>
       <groupId>org.jcuda</groupId>
       <artifactId>jcuda</artifactId>

@@ -54,9 +54,12 @@ public final class Device {
         return new Device(true, UNSET, context, UNSET, true, false);
     }
 
-    /** {@link #cuda()} where there is a usable GPU, otherwise {@link #cpu()}. */
+    /**
+     * {@link #cuda()} where there is a usable GPU, otherwise {@link #cpu()}. If there is a GPU that cannot be used, as
+     * under an old or broken driver, the first call logs a warning with the reason.
+     */
     public static Device best() {
-        return whyNoCuda().isEmpty() ? cuda() : cpu();
+        return Backends.hasCudaOrWarns() ? cuda() : cpu();
     }
 
     /** Why no GPU can be used in this process; empty if one can. */

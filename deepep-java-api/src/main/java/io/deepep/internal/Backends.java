@@ -6,13 +6,31 @@ import io.deepep.kernels.Backend;
 import io.deepep.kernels.cpu.CpuBackend;
 import io.deepep.kernels.cuda.CudaBackend;
 import io.deepep.kernels.cuda.CudaProbe;
+import java.lang.System.Logger.Level;
 import java.lang.foreign.MemorySegment;
 import java.util.List;
 import java.util.Optional;
+import java.util.concurrent.atomic.AtomicBoolean;
 
 /** Opens the back end that a device describes. */
 public final class Backends {
+    private static final AtomicBoolean WARNED = new AtomicBoolean();
+
     private Backends() {}
+
+    /** For a caller that would otherwise take the CPU, which must not happen unnoticed where there is a GPU. */
+    public static boolean hasCudaOrWarns() {
+        requireNativeAccess();
+        Optional<CudaProbe.Obstacle> obstacle = CudaProbe.obstacle();
+        if (obstacle.isPresent() && obstacle.get().hidesGpu() && !WARNED.getAndSet(true)) {
+            System.getLogger("io.deepep")
+                    .log(
+                            Level.WARNING,
+                            "Using the CPU, because CUDA cannot be used: %s. Run deepep doctor for the cause, or ask for the CPU."
+                                    .formatted(obstacle.get().reason()));
+        }
+        return obstacle.isEmpty();
+    }
 
     public static Optional<String> whyNoCuda() {
         requireNativeAccess();

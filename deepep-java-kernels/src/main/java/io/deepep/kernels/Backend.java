@@ -24,6 +24,14 @@ public interface Backend extends AutoCloseable {
     /** Whether tensors lie in GPU memory and queues run behind the caller. */
     boolean isGpu();
 
+    /** Whether the device with this {@link Description#id} is one that this process could open. */
+    boolean sees(String id);
+
+    RdmaSupport rdma();
+
+    /** The caller closes it, before or after the back end. */
+    DeviceContext retainContext();
+
     /** The most ranks of this process that can wait on this device at once without holding each other up. */
     int maxRanksInProcess();
 

@@ -97,14 +97,15 @@ public final class LayerOptions {
     }
 
     private boolean usesCuda() {
-        if (device == DeviceKind.CPU) {
-            return false;
+        if (device == null) {
+            return Device.best().isCuda();
         }
-        Optional<String> obstacle = Device.whyNoCuda();
-        if (device == DeviceKind.CUDA && obstacle.isPresent()) {
-            throw new CliException("--device cuda cannot be used: " + obstacle.get());
+        if (device == DeviceKind.CUDA) {
+            Device.whyNoCuda().ifPresent(obstacle -> {
+                throw new CliException("--device cuda cannot be used: " + obstacle);
+            });
         }
-        return obstacle.isEmpty();
+        return device == DeviceKind.CUDA;
     }
 
     private Duration timeout() {

@@ -1,11 +1,13 @@
 package io.deepep.kernels.cpu;
 
 import io.deepep.kernels.Backend;
+import io.deepep.kernels.DeviceContext;
 import io.deepep.kernels.Kernels;
 import io.deepep.kernels.Mailbox;
 import io.deepep.kernels.Marker;
 import io.deepep.kernels.Memory;
 import io.deepep.kernels.Queue;
+import io.deepep.kernels.RdmaSupport;
 import io.deepep.kernels.Staging;
 import io.deepep.kernels.Window;
 import io.deepep.kernels.WindowLayout;
@@ -52,6 +54,21 @@ public final class CpuBackend implements Backend {
     @Override
     public boolean isGpu() {
         return false;
+    }
+
+    @Override
+    public boolean sees(String id) {
+        return true;
+    }
+
+    @Override
+    public RdmaSupport rdma() {
+        return RdmaSupport.NONE;
+    }
+
+    @Override
+    public DeviceContext retainContext() {
+        return DeviceContext.NONE;
     }
 
     @Override

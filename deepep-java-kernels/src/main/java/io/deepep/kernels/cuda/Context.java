@@ -4,7 +4,7 @@ import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.deepep.kernels.Memory;
 import java.lang.foreign.Arena;
-import java.util.function.IntSupplier;
+import java.util.function.Supplier;
 
 /**
  * Makes driver calls in one CUDA context. The context is pushed and popped around each call with nothing that blocks in
@@ -74,11 +74,13 @@ record Context(long handle) {
         }
     }
 
-    /** Runs a JCuda call that needs a current context, and returns its status. */
-    int within(IntSupplier call) {
-        push();
+    /** Runs code that calls the driver itself. It also runs once the context is lost, since it may have more to free. */
+    <T> T within(Supplier<T> work) {
+        if (Driver.CONTEXT_PUSH.invoke(handle, 0, 0, 0, 0, 0) != Driver.SUCCESS) {
+            return work.get();
+        }
         try {
-            return call.getAsInt();
+            return work.get();
         } finally {
             pop();
         }

@@ -2,11 +2,13 @@ package io.deepep.kernels.cuda;
 
 import io.deepep.kernels.Backend;
 import io.deepep.kernels.BackendException;
+import io.deepep.kernels.DeviceContext;
 import io.deepep.kernels.Kernels;
 import io.deepep.kernels.Mailbox;
 import io.deepep.kernels.Marker;
 import io.deepep.kernels.Memory;
 import io.deepep.kernels.Queue;
+import io.deepep.kernels.RdmaSupport;
 import io.deepep.kernels.Staging;
 import io.deepep.kernels.Window;
 import io.deepep.kernels.WindowLayout;
@@ -28,7 +30,9 @@ public final class CudaBackend implements Backend {
             int localRank, OptionalInt ordinal, long context, int sms, boolean aggressiveLoads, boolean portable) {}
 
     private final Deque<Runnable> cleanUps;
+    private final Gpu gpu;
     private final Context context;
+    private final boolean isInPrimaryContext;
     private final ContextStore store;
     private final Description description;
     private final GpuWindows windows;
@@ -39,8 +43,8 @@ public final class CudaBackend implements Backend {
 
     private CudaBackend(Options options, Deque<Runnable> cleanUps) {
         this.cleanUps = cleanUps;
-        Gpu gpu;
-        if (options.context() != 0) {
+        isInPrimaryContext = options.context() == 0;
+        if (!isInPrimaryContext) {
             context = new Context(options.context());
             gpu = new Gpu((int) context.create(Driver.CONTEXT_DEVICE, 0, 0));
         } else {
@@ -80,6 +84,24 @@ public final class CudaBackend implements Backend {
     @Override
     public boolean isGpu() {
         return true;
+    }
+
+    @Override
+    public boolean sees(String id) {
+        return Gpu.all().stream().map(Gpu::uuid).anyMatch(id::equals);
+    }
+
+    @Override
+    public RdmaSupport rdma() {
+        return gpu.rdma();
+    }
+
+    /** A context of the application's lasts until its group has closed. */
+    @Override
+    public DeviceContext retainContext() {
+        return isInPrimaryContext
+                ? new RetainedContext(gpu.retainPrimaryContext(), gpu::releasePrimaryContext)
+                : new RetainedContext(context, () -> {});
     }
 
     /** Streams that share a hardware queue run in turn, so one rank's wait would block the rank that it waits for. */

@@ -1,28 +1,32 @@
 package io.deepep.kernels.cuda;
 
 import io.deepep.kernels.BackendException;
-import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.SymbolLookup;
-import java.nio.channels.FileChannel;
-import java.nio.channels.FileLock;
-import java.nio.file.LinkOption;
 import java.nio.file.Path;
-import java.nio.file.StandardOpenOption;
 import java.util.Optional;
-import jcuda.driver.JCudaDriver;
 
-/** Finds out once whether CUDA can be used, and keeps the reason. JCuda is touched only where there is a driver. */
+/** Finds out once whether CUDA can be used, and keeps the reason. */
 public final class CudaProbe {
     /** The bundled PTX is version 8.4. */
     public static final int OLDEST_CUDA = 12040;
 
-    private static final Optional<String> WHY_NOT = probe();
+    private static final int STUB_LIBRARY = 34;
+    private static final int NO_DEVICE = 100;
+
+    /** @param hidesGpu false if there is simply no GPU for this process */
+    public record Obstacle(String reason, boolean hidesGpu) {}
+
+    private static final Optional<Obstacle> OBSTACLE = probe(new NvidiaFiles(Path.of("/")));
 
     private CudaProbe() {}
 
+    public static Optional<Obstacle> obstacle() {
+        return OBSTACLE;
+    }
+
     public static Optional<String> whyUnavailable() {
-        return WHY_NOT;
+        return OBSTACLE.map(Obstacle::reason);
     }
 
     @SuppressWarnings("restricted")
@@ -35,42 +39,31 @@ public final class CudaProbe {
         }
     }
 
-    private static Optional<String> probe() {
+    private static Optional<Obstacle> probe(NvidiaFiles host) {
         if (!hasDriver()) {
-            return Optional.of("no NVIDIA driver is installed (" + Driver.LIBRARY + " cannot be loaded)");
+            String reason = "no NVIDIA driver is installed (" + Driver.LIBRARY + " cannot be loaded)";
+            return Optional.of(new Obstacle(reason, host.showGpu()));
         }
+        int status = Driver.SUCCESS;
         try {
-            Driver.check("cuInit", startJcuda());
-            return whyTooOld();
+            status = Driver.INIT.invoke(0, 0, 0, 0, 0, 0);
+            Driver.INIT.check(status);
+            return Gpu.count() == 0
+                    ? Optional.of(new Obstacle("the NVIDIA driver lists no GPU", false))
+                    : tooOld(Driver.VERSION.askInt(0, 0));
         } catch (BackendException e) {
-            return Optional.of("the NVIDIA driver found no usable GPU: " + e.getMessage());
-        } catch (IOException | LinkageError e) {
-            return Optional.of("JCuda's native library for %s cannot be loaded from %s: %s"
-                    .formatted(
-                            System.getProperty("os.arch"),
-                            System.getProperty("java.io.tmpdir"),
-                            e.toString().lines().findFirst().orElse("")));
+            boolean hidesGpu = switch (status) {
+                case STUB_LIBRARY -> host.showGpu();
+                case NO_DEVICE -> host.showGpuWithoutModule();
+                default -> true;
+            };
+            return Optional.of(new Obstacle("the NVIDIA driver found no usable GPU: " + e.getMessage(), hidesGpu));
         }
     }
 
-    /** JCuda unpacks its library to a fixed name, so processes take turns lest one load half a file. */
-    private static int startJcuda() throws IOException {
-        Path lock = Path.of(
-                System.getProperty("java.io.tmpdir"), "deepep-jcuda-" + System.getProperty("user.name") + ".lock");
-        try (FileChannel file = FileChannel.open(
-                        lock, StandardOpenOption.CREATE, StandardOpenOption.WRITE, LinkOption.NOFOLLOW_LINKS);
-                FileLock _ = file.lock()) {
-            JCudaDriver.cuDriverGetVersion(new int[1]);
-        }
-        return JCudaDriver.cuInit(0);
-    }
-
-    private static Optional<String> whyTooOld() {
-        int[] version = new int[1];
-        Driver.check("cuDriverGetVersion", JCudaDriver.cuDriverGetVersion(version));
-        return version[0] >= OLDEST_CUDA
-                ? Optional.empty()
-                : Optional.of("the NVIDIA driver supports CUDA %d.%d, but 12.4 is needed: install version 550 or later"
-                        .formatted(version[0] / 1000, version[0] % 1000 / 10));
+    private static Optional<Obstacle> tooOld(int version) {
+        String reason = "the NVIDIA driver supports CUDA %d.%d, but 12.4 is needed: install version 550 or later"
+                .formatted(version / 1000, version % 1000 / 10);
+        return version < OLDEST_CUDA ? Optional.of(new Obstacle(reason, true)) : Optional.empty();
     }
 }

@@ -16,9 +16,8 @@ import java.util.Collections;
 import java.util.Optional;
 
 /**
- * The driver functions that take raw streams, contexts or addresses, which JCuda cannot wrap, and those that must answer
- * where JCuda does not load. All their arguments are integers or pointers. On 64-bit platforms such a function ignores
- * surplus arguments, so one handle serves them all.
+ * The functions of the CUDA driver. All their arguments are integers or pointers. On 64-bit platforms such a function
+ * ignores surplus arguments, so one handle serves them all.
  */
 @SuppressWarnings({"restricted", "ImmutableEnumChecker"})
 enum Driver {
@@ -31,12 +30,16 @@ enum Driver {
     DEVICE_ATTRIBUTE("cuDeviceGetAttribute"),
     DEVICE_PCI_ADDRESS("cuDeviceGetPCIBusId"),
     DEVICE_CAN_ACCESS_PEER("cuDeviceCanAccessPeer"),
+    PRIMARY_CONTEXT_RETAIN("cuDevicePrimaryCtxRetain"),
+    PRIMARY_CONTEXT_RELEASE("cuDevicePrimaryCtxRelease_v2"),
     CONTEXT_PUSH("cuCtxPushCurrent_v2"),
     CONTEXT_POP("cuCtxPopCurrent_v2"),
     CONTEXT_DEVICE("cuCtxGetDevice"),
     CONTEXT_ID("cuCtxGetId"),
     ERROR_NAME("cuGetErrorName"),
     ERROR_STRING("cuGetErrorString"),
+    MODULE_LOAD("cuModuleLoadData"),
+    MODULE_FUNCTION("cuModuleGetFunction"),
     LAUNCH("cuLaunchKernelEx"),
     ALLOCATE("cuMemAlloc_v2"),
     FREE("cuMemFree_v2"),
@@ -54,6 +57,7 @@ enum Driver {
     MAP("cuMemMap"),
     UNMAP("cuMemUnmap"),
     SET_ACCESS("cuMemSetAccess"),
+    FLUSH_RDMA_WRITES("cuFlushGPUDirectRDMAWrites"),
     COPY("cuMemcpyAsync"),
     COPY_2D("cuMemcpy2DAsync_v2"),
     STREAM_CREATE("cuStreamCreate"),
@@ -107,14 +111,21 @@ enum Driver {
         }
     }
 
-    void check(int status) {
-        check(symbol, status);
+    /** Calls a function that needs no context, and whose first parameter receives its result. */
+    MemorySegment ask(int bytes, long b, long c) {
+        MemorySegment result = Arena.ofAuto().allocate(bytes, Long.BYTES);
+        check(invoke(result.address(), b, c, 0, 0, 0));
+        return result;
     }
 
-    static void check(String function, int status) {
+    int askInt(long b, long c) {
+        return ask(Integer.BYTES, b, c).get(JAVA_INT, 0);
+    }
+
+    void check(int status) {
         if (status != SUCCESS) {
             String message =
-                    "%s failed with %s (%s)".formatted(function, ERROR_NAME.text(status), ERROR_STRING.text(status));
+                    "%s failed with %s (%s)".formatted(symbol, ERROR_NAME.text(status), ERROR_STRING.text(status));
             throw new BackendException(message, status == OUT_OF_MEMORY, null);
         }
     }

@@ -1,70 +1,73 @@
 package io.deepep.kernels.cuda;
 
-import static jcuda.driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
-import static jcuda.driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+import static java.lang.foreign.ValueLayout.JAVA_LONG;
 
 import io.deepep.kernels.BackendException;
+import io.deepep.kernels.RdmaSupport;
+import io.deepep.kernels.RdmaSupport.Writes;
+import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 import java.nio.ByteBuffer;
-import java.nio.charset.StandardCharsets;
-import java.util.Arrays;
+import java.util.List;
 import java.util.UUID;
-import jcuda.NativePointerObject;
-import jcuda.driver.CUcontext;
-import jcuda.driver.CUdevice;
-import jcuda.driver.CUfunction;
-import jcuda.driver.CUmodule;
-import jcuda.driver.CUuuid;
-import jcuda.driver.JCudaDriver;
+import java.util.stream.IntStream;
 
-/** A GPU, its primary context and its loaded PTX, through JCuda. No other class sees a JCuda object. */
+/** A GPU that this process sees. Describing it needs no context. */
 final class Gpu {
+    // Of CUdevice_attribute.
+    private static final int MULTIPROCESSOR_COUNT = 16;
+    private static final int COMPUTE_CAPABILITY_MAJOR = 75;
+    private static final int COMPUTE_CAPABILITY_MINOR = 76;
+    private static final int RDMA_SUPPORTED = 116;
+    private static final int RDMA_FLUSH_WRITES_OPTIONS = 117;
+    private static final int RDMA_WRITES_ORDERING = 118;
+    private static final int DMA_BUF_SUPPORTED = 124;
+
+    private static final int FLUSH_OPTION_HOST = 1;
+    private static final int ORDERING_OWNER = 100;
+    private static final int TEXT_BYTES = 256;
+    private static final int UUID_BYTES = 16;
+
     /** PTX that a context has compiled. */
     static final class Program {
         private final Context context;
-        private final CUmodule module = new CUmodule();
+        private final long module;
 
         Program(Context context, byte[] ptx) {
             this.context = context;
-            byte[] terminated = Arrays.copyOf(ptx, ptx.length + 1);
-            Driver.check("cuModuleLoadData", context.within(() -> JCudaDriver.cuModuleLoadData(module, terminated)));
+            try (Arena arena = Arena.ofConfined()) {
+                MemorySegment terminated = arena.allocate(ptx.length + 1L).copyFrom(MemorySegment.ofArray(ptx));
+                module = context.create(Driver.MODULE_LOAD, terminated.address(), 0);
+            }
         }
 
         /** Also loads the kernel now; at its first launch that could wait for another rank's kernel. */
         long kernel(String name) {
-            CUfunction function = new CUfunction();
-            Driver.check(
-                    "cuModuleGetFunction",
-                    context.within(() -> JCudaDriver.cuModuleGetFunction(function, module, name)));
-            return new RawHandle(function).value();
-        }
-    }
-
-    /** JCuda shows its handles to subclasses only. */
-    private static final class RawHandle extends NativePointerObject {
-        RawHandle(NativePointerObject object) {
-            super(object);
-        }
-
-        long value() {
-            return getNativePointer();
+            try (Arena arena = Arena.ofConfined()) {
+                return context.create(
+                        Driver.MODULE_FUNCTION, module, arena.allocateFrom(name).address());
+            }
         }
     }
 
     private final int ordinal;
-    private final CUdevice device = new CUdevice();
+    private final int device;
 
     Gpu(int ordinal) {
         if (ordinal >= count()) {
             throw new BackendException("GPU %d was asked for, but only %d are visible".formatted(ordinal, count()));
         }
         this.ordinal = ordinal;
-        Driver.check("cuDeviceGet", JCudaDriver.cuDeviceGet(device, ordinal));
+        device = Driver.DEVICE.askInt(ordinal, 0);
     }
 
     static int count() {
-        int[] count = new int[1];
-        Driver.check("cuDeviceGetCount", JCudaDriver.cuDeviceGetCount(count));
-        return count[0];
+        return Driver.DEVICE_COUNT.askInt(0, 0);
+    }
+
+    static List<Gpu> all() {
+        return IntStream.range(0, count()).mapToObj(Gpu::new).toList();
     }
 
     int ordinal() {
@@ -72,41 +75,58 @@ final class Gpu {
     }
 
     String name() {
-        byte[] name = new byte[256];
-        Driver.check("cuDeviceGetName", JCudaDriver.cuDeviceGetName(name, name.length, device));
-        String padded = new String(name, StandardCharsets.UTF_8);
-        return padded.substring(0, padded.indexOf(0));
+        return text(Driver.DEVICE_NAME);
     }
 
     /** As nvidia-smi prints it. */
     String uuid() {
-        CUuuid uuid = new CUuuid();
-        Driver.check("cuDeviceGetUuid", JCudaDriver.cuDeviceGetUuid(uuid, device));
-        ByteBuffer bytes = ByteBuffer.wrap(uuid.bytes);
+        ByteBuffer bytes =
+                ByteBuffer.wrap(Driver.DEVICE_UUID.ask(UUID_BYTES, device, 0).toArray(JAVA_BYTE));
         return "GPU-" + new UUID(bytes.getLong(), bytes.getLong());
     }
 
+    String pciAddress() {
+        return text(Driver.DEVICE_PCI_ADDRESS);
+    }
+
     int majorVersion() {
-        return attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+        return attribute(COMPUTE_CAPABILITY_MAJOR);
+    }
+
+    int minorVersion() {
+        return attribute(COMPUTE_CAPABILITY_MINOR);
     }
 
     int multiprocessors() {
-        return attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+        return attribute(MULTIPROCESSOR_COUNT);
+    }
+
+    boolean canAccess(Gpu other) {
+        return other.device != device && Driver.DEVICE_CAN_ACCESS_PEER.askInt(device, other.device) != 0;
+    }
+
+    RdmaSupport rdma() {
+        boolean canFlush = (attribute(RDMA_FLUSH_WRITES_OPTIONS) & FLUSH_OPTION_HOST) != 0;
+        Writes writes = attribute(RDMA_WRITES_ORDERING) >= ORDERING_OWNER
+                ? Writes.ORDERED
+                : canFlush ? Writes.NEED_FLUSH : Writes.UNORDERED;
+        return new RdmaSupport(attribute(RDMA_SUPPORTED) != 0, attribute(DMA_BUF_SUPPORTED) != 0, writes);
     }
 
     Context retainPrimaryContext() {
-        CUcontext context = new CUcontext();
-        Driver.check("cuDevicePrimaryCtxRetain", JCudaDriver.cuDevicePrimaryCtxRetain(context, device));
-        return new Context(new RawHandle(context).value());
+        return new Context(
+                Driver.PRIMARY_CONTEXT_RETAIN.ask(Long.BYTES, device, 0).get(JAVA_LONG, 0));
     }
 
     void releasePrimaryContext() {
-        JCudaDriver.cuDevicePrimaryCtxRelease(device);
+        Driver.PRIMARY_CONTEXT_RELEASE.invoke(device, 0, 0, 0, 0, 0);
     }
 
     private int attribute(int which) {
-        int[] value = new int[1];
-        Driver.check("cuDeviceGetAttribute", JCudaDriver.cuDeviceGetAttribute(value, which, device));
-        return value[0];
+        return Driver.DEVICE_ATTRIBUTE.askInt(which, device);
+    }
+
+    private String text(Driver function) {
+        return function.ask(TEXT_BYTES, TEXT_BYTES - 1, device).getString(0);
     }
 }

@@ -1,25 +1,12 @@
 package io.deepep.kernels.cuda;
 
-import static java.lang.foreign.ValueLayout.JAVA_BYTE;
-import static java.lang.foreign.ValueLayout.JAVA_INT;
-
 import io.deepep.kernels.BackendException;
-import java.lang.foreign.Arena;
-import java.lang.foreign.MemorySegment;
-import java.nio.ByteBuffer;
 import java.util.List;
 import java.util.Locale;
 import java.util.Optional;
-import java.util.UUID;
-import java.util.stream.IntStream;
 
-/** What the driver says of itself and its GPUs. It needs no JCuda and no context, so it answers where groups cannot form. */
+/** What the driver says of itself and its GPUs. It needs no context, so it answers where groups cannot form. */
 public final class Inventory {
-    private static final int COMPUTE_CAPABILITY_MAJOR = 75;
-    private static final int COMPUTE_CAPABILITY_MINOR = 76;
-    private static final int TEXT_BYTES = 256;
-    private static final int UUID_BYTES = 16;
-
     /** {@code build} is empty if the GPU is too old for any; {@code peers} are those whose memory it can access. */
     public record Item(
             String name,
@@ -38,7 +25,7 @@ public final class Inventory {
             return 0;
         }
         try {
-            return number(Driver.VERSION, 0, 0);
+            return Driver.VERSION.askInt(0, 0);
         } catch (BackendException stub) {
             return 0;
         }
@@ -49,29 +36,24 @@ public final class Inventory {
         if (!CudaProbe.hasDriver() || Driver.INIT.invoke(0, 0, 0, 0, 0, 0) != Driver.SUCCESS) {
             return List.of();
         }
-        List<Integer> devices = IntStream.range(0, number(Driver.DEVICE_COUNT, 0, 0))
-                .mapToObj(ordinal -> number(Driver.DEVICE, ordinal, 0))
-                .toList();
-        return devices.stream()
-                .map(device -> describe(device, devices, options))
-                .toList();
+        List<Gpu> all = Gpu.all();
+        return all.stream().map(gpu -> describe(gpu, all, options)).toList();
     }
 
-    private static Item describe(int device, List<Integer> devices, CudaBackend.Options options) {
-        int major = number(Driver.DEVICE_ATTRIBUTE, COMPUTE_CAPABILITY_MAJOR, device);
+    private static Item describe(Gpu gpu, List<Gpu> all, CudaBackend.Options options) {
         return new Item(
-                text(Driver.DEVICE_NAME, device),
-                uuid(device),
-                major,
-                number(Driver.DEVICE_ATTRIBUTE, COMPUTE_CAPABILITY_MINOR, device),
-                pciAddress(device),
-                build(major, options),
-                peers(device, devices));
+                gpu.name(),
+                gpu.uuid(),
+                gpu.majorVersion(),
+                gpu.minorVersion(),
+                pciAddress(gpu),
+                build(gpu.majorVersion(), options),
+                all.stream().filter(gpu::canAccess).map(Gpu::ordinal).toList());
     }
 
-    private static String pciAddress(int device) {
+    private static String pciAddress(Gpu gpu) {
         try {
-            return text(Driver.DEVICE_PCI_ADDRESS, device).toLowerCase(Locale.ROOT);
+            return gpu.pciAddress().toLowerCase(Locale.ROOT);
         } catch (BackendException notOnPci) {
             return "";
         }
@@ -83,34 +65,5 @@ public final class Inventory {
         } catch (BackendException tooOld) {
             return Optional.empty();
         }
-    }
-
-    private static List<Integer> peers(int device, List<Integer> devices) {
-        return IntStream.range(0, devices.size())
-                .filter(peer -> devices.get(peer) != device)
-                .filter(peer -> number(Driver.DEVICE_CAN_ACCESS_PEER, device, devices.get(peer)) != 0)
-                .boxed()
-                .toList();
-    }
-
-    private static int number(Driver function, long b, long c) {
-        return ask(function, Integer.BYTES, b, c).get(JAVA_INT, 0);
-    }
-
-    private static String text(Driver function, int device) {
-        return ask(function, TEXT_BYTES, TEXT_BYTES - 1, device).getString(0);
-    }
-
-    private static String uuid(int device) {
-        ByteBuffer bytes =
-                ByteBuffer.wrap(ask(Driver.DEVICE_UUID, UUID_BYTES, device, 0).toArray(JAVA_BYTE));
-        return "GPU-" + new UUID(bytes.getLong(), bytes.getLong());
-    }
-
-    /** Calls a function whose first parameter receives its result. */
-    private static MemorySegment ask(Driver function, int bytes, long b, long c) {
-        MemorySegment result = Arena.ofAuto().allocate(bytes, Long.BYTES);
-        function.check(function.invoke(result.address(), b, c, 0, 0, 0));
-        return result;
     }
 }
