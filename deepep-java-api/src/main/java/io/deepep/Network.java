@@ -11,7 +11,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * How ranks that cannot map each other's memory are joined. Ranks that can map each other form a <i>node</i>, which
- * joining finds by trying. Immutable. Ranks must agree on everything here but the interface.
+ * joining finds by trying. Immutable. Ranks must agree on everything here but the interface, peer access and GPUDirect.
  */
 public final class Network {
     public static final int MAX_CHUNK_BYTES = 1 << 27;
@@ -34,12 +34,14 @@ public final class Network {
     private List<Integer> nodes = List.of();
     private OptionalInt chunkBytes = OptionalInt.empty();
     private boolean fallback = true;
+    private boolean peerAccess = true;
+    private @Nullable Boolean gpuDirect;
 
     private Network() {}
 
     /**
-     * Uses {@code SHM} between GPUs of one host that lack peer access, and {@code TCP} otherwise. {@code DEEPEP_TRANSPORT}
-     * and {@code DEEPEP_INTERFACE} stand in for the settings that are not made here.
+     * Uses {@code SHM} between GPUs of one host that lack peer access, and {@code TCP} otherwise. {@code DEEPEP_TRANSPORT},
+     * {@code DEEPEP_INTERFACE}, {@code DEEPEP_P2P_DISABLE} and {@code DEEPEP_GPU_DIRECT} stand in for the settings that are not made here.
      */
     public static Network automatic() {
         return AUTOMATIC;
@@ -52,6 +54,8 @@ public final class Network {
         copy.nodes = nodes;
         copy.chunkBytes = chunkBytes;
         copy.fallback = fallback;
+        copy.peerAccess = peerAccess;
+        copy.gpuDirect = gpuDirect;
         change.accept(copy);
         return copy;
     }
@@ -61,7 +65,10 @@ public final class Network {
         return with(copy -> copy.transport = Objects.requireNonNull(chosen, "transport"));
     }
 
-    /** Listens on this network interface, such as {@code eth1}. The default is the one that leads to rank 0. */
+    /**
+     * Carries rows over this network interface, such as {@code eth1}; {@code UCX} uses RDMA adapters too. The default is the
+     * interface that leads to rank 0. A job on one host stays on loopback.
+     */
     public Network withInterface(String name) {
         return with(copy -> copy.interfaceName = Objects.requireNonNull(name, "name"));
     }
@@ -91,6 +98,24 @@ public final class Network {
         return with(copy -> copy.fallback = false);
     }
 
+    /**
+     * Maps no other rank's memory, so that this rank is a node of its own, as {@code DEEPEP_P2P_DISABLE=1} does. It is for
+     * hosts on which transfers between GPUs are slower than those through host memory.
+     */
+    public Network withoutPeerAccess() {
+        return with(copy -> copy.peerAccess = false);
+    }
+
+    /**
+     * Whether {@code UCX} gets normal mode's chunks in GPU memory, as {@code DEEPEP_GPU_DIRECT=1} or {@code 0} says. By
+     * default it does only where the GPU, an RDMA adapter and the kernel are found to allow GPUDirect RDMA. Chunks are
+     * staged in host memory regardless if UCX lacks CUDA support, or if kernels could read stale rows. {@link
+     * PeerPath#usesGpuDirect} tells the outcome.
+     */
+    public Network withGpuDirect(boolean enabled) {
+        return with(copy -> copy.gpuDirect = enabled);
+    }
+
     public Optional<Transport> transport() {
         return Optional.ofNullable(transport);
     }
@@ -110,5 +135,14 @@ public final class Network {
 
     public boolean hasFallback() {
         return fallback;
+    }
+
+    public boolean hasPeerAccess() {
+        return peerAccess;
+    }
+
+    /** As given to {@link #withGpuDirect}, or empty. */
+    public Optional<Boolean> gpuDirect() {
+        return Optional.ofNullable(gpuDirect);
     }
 }

@@ -13,6 +13,12 @@ public interface PeerPath {
     /** Why this path was chosen, as a sentence for users. */
     String reason();
 
+    /**
+     * Whether this rank's transport is given normal mode's chunks in GPU memory, instead of in host memory. Only {@code UCX}
+     * can be, and then the {@link #reason} says why or why not.
+     */
+    boolean usesGpuDirect();
+
     /** The TCP connections to the peer; 0 on any other path. */
     int connections();
 

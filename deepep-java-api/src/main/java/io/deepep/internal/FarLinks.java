@@ -14,47 +14,37 @@ import io.deepep.transport.TransportException;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Comparator;
-import java.util.Deque;
 import java.util.List;
+import java.util.Objects;
 import java.util.Optional;
+import java.util.concurrent.atomic.AtomicReference;
 
 /** A rank's way to its far peers: the transport, the memory that is registered with it, and the courier. */
 final class FarLinks {
     /** Host memory that peers can write and kernels can use. */
     record Pinned(Transport.Region region, HostWords words) {}
 
-    /** The memory of normal mode, before peers' keys are known. */
-    record Regions(Pinned parcels, Transport.Region slots, long slotsAddress) {
-        /** @param mayBeDirect whether to offer the transport GPU memory for the chunks */
+    /**
+     * The memory of normal mode, before peers' keys are known.
+     *
+     * @param gpuDirect present where that is a choice: on a GPU, with UCX
+     */
+    record Regions(Pinned parcels, Transport.Region slots, long slotsAddress, Optional<GpuDirect> gpuDirect) {
         static Regions allocate(
-                Transport transport,
-                Backend backend,
-                long parcelBytes,
-                long slotBytes,
-                boolean mayBeDirect,
-                Deque<Runnable> cleanUps) {
+                Transport transport, Backend backend, long parcelBytes, long slotBytes, Optional<GpuDirect> wanted) {
             Pinned parcels = pinned(transport, backend, parcelBytes);
-            Optional<Transport.Region> direct =
-                    mayBeDirect ? inDeviceMemory(transport, backend, slotBytes, cleanUps) : Optional.empty();
-            if (direct.isPresent()) {
-                return new Regions(parcels, direct.get(), direct.get().address());
+            Optional<GpuDirect> outcome = wanted;
+            if (wanted.filter(GpuDirect::isUsed).isPresent()) {
+                Backend.Allocation memory = backend.allocate(slotBytes);
+                Optional<Transport.Region> direct =
+                        transport.registerDeviceMemory(memory.memory().address(), slotBytes, memory::close);
+                if (direct.isPresent()) {
+                    return new Regions(parcels, direct.get(), direct.get().address(), wanted);
+                }
+                outcome = Optional.of(GpuDirect.staged("UCX could not register GPU memory"));
             }
             Pinned slots = pinned(transport, backend, slotBytes);
-            return new Regions(parcels, slots.region(), slots.words().onDevice());
-        }
-
-        private static Optional<Transport.Region> inDeviceMemory(
-                Transport transport, Backend backend, long bytes, Deque<Runnable> cleanUps) {
-            Backend.Allocation memory = backend.allocate(bytes);
-            Optional<Transport.Region> region =
-                    transport.registerDeviceMemory(memory.memory().address(), bytes);
-            if (region.isPresent()) {
-                cleanUps.push(memory::close);
-                cleanUps.push(region.get()::close);
-            } else {
-                memory.close();
-            }
-            return region;
+            return new Regions(parcels, slots.region(), slots.words().onDevice(), outcome);
         }
 
         byte[] keys() {
@@ -72,6 +62,7 @@ final class FarLinks {
     private final Courier courier;
     private final ParcelShipper parcels;
     private final Staging staging;
+    private final Optional<GpuDirect> gpuDirect;
 
     /** Unpinning could wait for the whole GPU, so the memory of closed lanes is kept for later ones. */
     private final List<Pinned> spareLaneMemory = new ArrayList<>();
@@ -93,6 +84,7 @@ final class FarLinks {
         this.backend = backend;
         layout = plan.layout();
         this.rank = rank;
+        gpuDirect = regions.gpuDirect();
         var notices = new SharedRegion(regions.parcels().region(), intsAt(keys, 0));
         var chunks = new SharedRegion(regions.slots(), intsAt(keys, Integer.BYTES));
         courier = new Courier(transport, backend.mailbox(), rank, plan, backend.isGpu());
@@ -111,18 +103,18 @@ final class FarLinks {
     }
 
     private static Pinned pinned(Transport transport, Backend backend, long bytes) {
-        Transport.Region region;
+        var words = new AtomicReference<HostWords>();
         try {
-            region = transport.allocate(Plan.wholePages(bytes));
+            Transport.Region region = transport.allocate(
+                    Plan.wholePages(bytes), fresh -> words.set(backend.pin(fresh.address(), fresh.bytes())));
+            return new Pinned(region, Objects.requireNonNull(words.get()));
         } catch (TransportException e) {
             throw new BackendException(String.valueOf(e.getMessage()), true, e);
         }
-        try {
-            return new Pinned(region, backend.pin(region.address(), region.bytes()));
-        } catch (BackendException e) {
-            region.close();
-            throw e;
-        }
+    }
+
+    Optional<GpuDirect> gpuDirect() {
+        return gpuDirect;
     }
 
     Transport transport() {

@@ -1,14 +1,12 @@
 package io.deepep.internal;
 
-import io.deepep.MoeException;
-import io.deepep.MoeException.Kind;
-import io.deepep.MoeException.Remedy;
 import io.deepep.Network;
 import io.deepep.Placement;
 import io.deepep.internal.FarLinks.Regions;
 import io.deepep.kernels.Backend;
 import io.deepep.kernels.BackendException;
 import io.deepep.kernels.ChunkSlots;
+import io.deepep.kernels.DeviceContext;
 import io.deepep.kernels.Kernels;
 import io.deepep.kernels.Parcels;
 import io.deepep.kernels.Queue;
@@ -21,24 +19,23 @@ import io.deepep.transport.Provider;
 import io.deepep.transport.Transport;
 import io.deepep.transport.TransportException;
 import io.deepep.transport.Transports;
+import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.Deque;
 import java.util.List;
 import java.util.Optional;
-import java.util.function.Supplier;
 import java.util.stream.IntStream;
 
 /** Forms a group. After each step that can fail on one rank, all learn how it went, so all fail or none does. */
 final class Joining {
-    private static final String FINE = "fine";
-
     private final Network network;
     private final int rank;
     private final int localRank;
     private final Membership membership;
     private final Duration timeout;
+    private final JoinSteps steps;
     private final Deque<Runnable> cleanUps = new ArrayDeque<>();
     private Plan plan;
 
@@ -54,14 +51,14 @@ final class Joining {
         rank = plan.members().indexOf(point.rank());
         localRank = point.localRank().orElse(point.rank());
         this.timeout = timeout;
+        steps = new JoinSteps(membership, rank, timeout);
     }
 
     /** For a group of all ranks, which compare their settings and learn of each other's doors. */
     Node formFirst(String settings, Council council) {
         return formOrUndo(() -> {
             SharedSettings.requireEqual(membership.allGather(Words.encode(List.of(settings)), timeout));
-            byte[] door = together("listen for its peers", () -> council.openDoor(membership.address()));
-            council.found(membership.allGather(door, timeout));
+            council.found(steps.gather("listen for its peers", () -> council.openDoor(membership.address())));
         });
     }
 
@@ -91,51 +88,69 @@ final class Joining {
 
     private Node form() {
         plan = plan.withRanksOnHost(Neighbours.count(membership, timeout));
-        together("use its network interface", this::checkInterface);
-        Backend backend = together("open its device", this::openBackend);
-        Window own = together(
+        steps.run("use its network interface", () -> network.interfaceName().ifPresent(Transports::checkInterface));
+        Backend backend = steps.get("open its device", this::openBackend);
+        Window own = steps.get(
                 "allocate its window of %d bytes".formatted(plan.windowBytes()),
                 () -> hold(backend.createWindow(plan.windowBytes(), membership instanceof ProcessMembership)));
-        List<Peer> peers = membership.allGather(Peer.encode(backend.description(), own.bytes()), timeout).stream()
-                .map(Peer::decode)
-                .toList();
-        WindowProbe probe = new WindowProbe(backend, own, rank, peers, network.nodes());
+        List<Peer> peers =
+                steps.gather("describe itself", () -> Peer.encode(backend.description(), own.bytes()), Peer::decode);
+        WindowProbe probe = new WindowProbe(backend, plan.layout(), own, rank, peers, network);
         cleanUps.push(probe::close);
-        byte[] findings = together("map its peers' windows", () -> probe.run(membership, timeout));
-        Locality locality = new Locality(membership.allGather(findings, timeout), network);
+        Locality locality = new Locality(probe.run(steps), network);
         locality.checkFallback();
+        new PathWarnings(locality, plan.members(), rank, backend.isGpu())
+                .texts()
+                .forEach(Joining::warn);
         long[] windows = probe.keepNear(locality.nodes());
         Optional<FarLinks> far =
                 locality.nodes().count() > 1 ? Optional.of(connect(backend, own, locality)) : Optional.empty();
-        return together("start its kernels", () -> start(backend, windows, peers, locality, far));
+        return steps.get("start its kernels", () -> start(backend, windows, peers, locality, far));
     }
 
-    private boolean checkInterface() {
-        network.interfaceName().ifPresent(Transports::checkInterface);
-        return true;
+    private static void warn(String text) {
+        System.getLogger("io.deepep").log(Level.WARNING, text);
     }
 
     private FarLinks connect(Backend backend, Window own, Locality locality) {
         List<Optional<Provider>> providers = IntStream.range(0, locality.nodes().ranks())
                 .mapToObj(peer -> locality.transport(rank, peer).map(chosen -> Provider.valueOf(chosen.name())))
                 .toList();
-        var owner = new TransportOwner(plan.members());
+        // The transport closes after the back end has unpinned its memory, and needs the context until then.
+        Deque<Runnable> afterBackend = new ArrayDeque<>();
+        cleanUps.addLast(() -> afterBackend.forEach(Runnable::run));
+        TransportOwner owner = steps.get("share its device with the transport", () -> {
+            DeviceContext context = backend.retainContext();
+            afterBackend.push(context::close);
+            return new TransportOwner(plan.members(), context, backend.rdma());
+        });
         Transport transport = Transports.connect(membership, rank, providers, network.interfaceName(), owner, timeout);
-        cleanUps.addLast(transport::close); // After the back end has unpinned its memory.
+        afterBackend.push(transport::close);
         Optional<Transport.Region> window = backend.isGpu() ? Optional.empty() : offer(own, transport);
 
         ChunkSlots slots = plan.chunkSlots(locality.nodes());
         long parcelBytes = new Parcels(plan.layout()).bytes();
         boolean mayBeDirect = backend.isGpu() && providers.contains(Optional.of(Provider.UCX));
-        Regions regions = together(
-                "allocate %d bytes of staging".formatted(parcelBytes + slots.bytes(rank)),
-                () -> Regions.allocate(transport, backend, parcelBytes, slots.bytes(rank), mayBeDirect, cleanUps));
+        Regions regions = steps.get("allocate %d bytes of staging".formatted(parcelBytes + slots.bytes(rank)), () -> {
+            Optional<GpuDirect> direct = mayBeDirect
+                    ? Optional.of(GpuDirect.choose(network, backend.rdma(), transport.deviceAccess()))
+                    : Optional.empty();
+            return Regions.allocate(transport, backend, parcelBytes, slots.bytes(rank), direct);
+        });
+        regions.gpuDirect().ifPresent(this::warnIfDenied);
         List<byte[]> keys = membership.allGather(regions.keys(), timeout);
         FarLinks links = new FarLinks(transport, backend, plan, slots, rank, regions, window, keys);
         owner.wakeOnCompletion(links.courier());
         cleanUps.push(links.courier()::stop);
         links.courier().start();
         return links;
+    }
+
+    private void warnIfDenied(GpuDirect outcome) {
+        if (network.gpuDirect().orElse(false) && !outcome.isUsed()) {
+            warn("Rank %d was asked to use GPUDirect RDMA, but its %s."
+                    .formatted(plan.members().rankAt(rank), outcome.reason()));
+        }
     }
 
     /** The transport may read the window until it has closed. */
@@ -189,40 +204,6 @@ final class Joining {
                     "%d ranks of one process share a GPU that has %d hardware queues, so they would wait for each other;"
                                     .formatted(sharing, backend.maxRanksInProcess())
                             + " set CUDA_DEVICE_MAX_CONNECTIONS=32 before starting Java, and use processes for more");
-        }
-    }
-
-    /** Runs a step on every rank. If it fails on any, all throw the lowest such rank's error. */
-    private <T> T together(String action, Supplier<T> step) {
-        T result;
-        try {
-            result = step.get();
-        } catch (BackendException e) {
-            Kind kind = e.isOutOfMemory() ? Kind.OUT_OF_MEMORY : Kind.DEVICE;
-            requireAllFine(List.of(kind.name(), cannot(action, e)));
-            throw Failures.of(e);
-        } catch (TransportException e) {
-            if (e.reason() == TransportException.Reason.SETUP) {
-                requireAllFine(List.of(Kind.RENDEZVOUS.name(), cannot(action, e)));
-            }
-            throw e;
-        }
-        requireAllFine(List.of(FINE));
-        return result;
-    }
-
-    private String cannot(String action, RuntimeException why) {
-        return "rank %d cannot %s: %s".formatted(rank, action, why.getMessage());
-    }
-
-    private void requireAllFine(List<String> mine) {
-        List<byte[]> outcomes = membership.allGather(Words.encode(mine), timeout);
-        for (int peer = 0; peer < outcomes.size(); peer++) {
-            List<String> outcome = Words.decode(outcomes.get(peer));
-            if (!outcome.getFirst().equals(FINE)) {
-                throw new MoeException(
-                        Kind.valueOf(outcome.getFirst()), Remedy.CLOSE, List.of(peer), outcome.get(1), null);
-            }
         }
     }
 }

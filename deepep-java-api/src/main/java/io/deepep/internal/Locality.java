@@ -5,6 +5,7 @@ import io.deepep.Network;
 import io.deepep.Network.Transport;
 import io.deepep.kernels.Nodes;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.List;
 import java.util.Optional;
 
@@ -18,38 +19,59 @@ final class Locality {
         NOT_TRIED,
         OTHER_HOST,
         OTHER_CONTAINER,
+        DISABLED,
+        HIDDEN_GPU,
         SAME_HOST,
+        FAILED_CHECK,
         MAPPED
     }
 
-    private final List<byte[]> findings;
+    /** A node as it grows: its members, and the ranks that all of them map. */
+    private record Forming(BitSet members, BitSet mappedByAll) {
+        boolean admits(int rank, BitSet mapped) {
+            if (!mappedByAll.get(rank)) {
+                return false;
+            }
+            BitSet unmapped = (BitSet) members.clone();
+            unmapped.andNot(mapped);
+            return unmapped.isEmpty();
+        }
+    }
+
+    private final List<Findings> findings;
     private final Network network;
     private final Nodes nodes;
 
-    /** @param findings for each rank, its {@link Reach} of each rank */
-    Locality(List<byte[]> findings, Network network) {
+    /** Each rank joins the first node whose members it all maps, and they it. */
+    Locality(List<Findings> findings, Network network) {
         this.findings = findings;
         this.network = network;
-        List<List<Integer>> groups = new ArrayList<>();
+        List<Forming> forming = new ArrayList<>();
         int[] labels = new int[findings.size()];
         for (int rank = 0; rank < labels.length; rank++) {
-            while (labels[rank] < groups.size() && !mapsAll(rank, groups.get(labels[rank]))) {
+            BitSet mapped = findings.get(rank).atLeast(Reach.MAPPED);
+            while (labels[rank] < forming.size() && !forming.get(labels[rank]).admits(rank, mapped)) {
                 labels[rank]++;
             }
-            if (labels[rank] == groups.size()) {
-                groups.add(new ArrayList<>());
+            if (labels[rank] == forming.size()) {
+                forming.add(new Forming(new BitSet(), mapped));
             }
-            groups.get(labels[rank]).add(rank);
+            forming.get(labels[rank]).members().set(rank);
+            forming.get(labels[rank]).mappedByAll().and(mapped);
         }
         nodes = new Nodes(labels);
     }
 
-    private boolean mapsAll(int rank, List<Integer> others) {
-        return others.stream().allMatch(other -> between(rank, other) == Reach.MAPPED);
+    /** The lesser of what two ranks found of each other. */
+    Reach between(int rank, int other) {
+        Reach there = findings.get(rank).of(other);
+        Reach back = findings.get(other).of(rank);
+        return there.compareTo(back) <= 0 ? there : back;
     }
 
-    private Reach between(int rank, int other) {
-        return Reach.values()[Math.min(findings.get(rank)[other], findings.get(other)[rank])];
+    /** The ranks that one found on its host, itself included, ascending. */
+    int[] onHostOf(int rank) {
+        return findings.get(rank).atLeast(Reach.OTHER_CONTAINER).stream().toArray();
     }
 
     Nodes nodes() {
@@ -58,9 +80,9 @@ final class Locality {
 
     /** Fails if the fallback is forbidden, and two ranks of one host would need it. */
     void checkFallback() {
-        for (int rank = 0; !network.hasFallback() && rank < nodes.ranks(); rank++) {
-            for (int other : nodes.farFrom(rank)) {
-                if (between(rank, other).compareTo(Reach.OTHER_CONTAINER) >= 0) {
+        for (int rank = 0; !network.hasFallback() && nodes.count() > 1 && rank < nodes.ranks(); rank++) {
+            for (int other : onHostOf(rank)) {
+                if (!nodes.areNear(rank, other) && between(rank, other).compareTo(Reach.OTHER_CONTAINER) >= 0) {
                     String message = "ranks %d and %d are on one host but in separate nodes, and the network allows no"
                                     .formatted(rank, other)
                             + " fallback: " + whyApart(rank, other);
@@ -72,7 +94,7 @@ final class Locality {
     }
 
     private boolean canShareFiles(int rank, int other) {
-        return between(rank, other).compareTo(Reach.SAME_HOST) >= 0;
+        return between(rank, other).compareTo(Reach.DISABLED) >= 0;
     }
 
     Optional<Transport> transport(int rank, int other) {
@@ -95,6 +117,10 @@ final class Locality {
             case OTHER_HOST -> "the ranks are on different hosts";
             case OTHER_CONTAINER ->
                 "the ranks cannot pass memory to each other, as in containers that do not share a network namespace";
+            case DISABLED -> "peer access is turned off, by DEEPEP_P2P_DISABLE or Network.withoutPeerAccess";
+            case HIDDEN_GPU -> "one of the ranks cannot see the other's GPU, as under srun --gpus-per-task";
+            case FAILED_CHECK ->
+                "a test pattern did not pass through the ranks' mappings, as behind an IOMMU or PCIe ACS";
             case SAME_HOST -> "the ranks cannot map each other's memory, as when their GPUs lack peer access";
             case MAPPED -> "one of the ranks cannot map all of the other's node";
         };

@@ -61,10 +61,13 @@ record Node(
     PeerPath pathTo(int peer) {
         Optional<Network.Transport> chosen = locality.transport(rank, peer);
         Optional<Transport> link = chosen.flatMap(_ -> far).map(FarLinks::transport);
+        Optional<GpuDirect> gpuDirect = chosen.flatMap(_ -> far).flatMap(FarLinks::gpuDirect);
         return new Path(
                 locality.nodes().of(peer),
                 chosen,
-                locality.reason(rank, peer),
+                locality.reason(rank, peer)
+                        + gpuDirect.map(choice -> "; " + choice.reason()).orElse(""),
+                gpuDirect.filter(GpuDirect::isUsed).isPresent(),
                 link.map(transport -> transport.connections(peer)).orElse(0),
                 link.map(transport -> transport.bytesSent(peer)).orElse(0L),
                 link.map(transport -> transport.bytesReceived(peer)).orElse(0L));

@@ -9,6 +9,7 @@ record Path(
         int node,
         Optional<Network.Transport> transport,
         String reason,
+        boolean usesGpuDirect,
         int connections,
         long bytesSent,
         long bytesReceived)

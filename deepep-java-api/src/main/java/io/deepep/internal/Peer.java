@@ -8,6 +8,8 @@ import java.util.List;
 /** What a rank tells the others once it has its window. */
 record Peer(String name, String id, String kernels, int budget, long windowBytes, long process, String machine)
         implements DeviceInfo {
+    private static final String MESSAGE = "description";
+
     static byte[] encode(Backend.Description device, long windowBytes) {
         return Words.encode(List.of(
                 device.name(),
@@ -20,14 +22,14 @@ record Peer(String name, String id, String kernels, int budget, long windowBytes
     }
 
     static Peer decode(byte[] message) {
-        List<String> words = Words.decode(message);
+        List<String> words = Words.decode(message, MESSAGE, 7);
         return new Peer(
                 words.get(0),
                 words.get(1),
                 words.get(2),
-                Integer.parseInt(words.get(3)),
-                Long.parseLong(words.get(4)),
-                Long.parseLong(words.get(5)),
+                (int) Words.number(words.get(3), MESSAGE, Integer.MAX_VALUE),
+                Words.number(words.get(4), MESSAGE, Long.MAX_VALUE),
+                Words.number(words.get(5), MESSAGE, Long.MAX_VALUE),
                 words.get(6));
     }
 }

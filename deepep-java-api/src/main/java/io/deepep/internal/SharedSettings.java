@@ -82,6 +82,10 @@ final class SharedSettings {
 
     private static MoeException mismatch(String who, List<String> first, List<String> other, List<Integer> ranks) {
         int field = Arrays.mismatch(first.toArray(), other.toArray());
+        if (field < 0 || field >= Math.min(NAMES.size(), Math.min(first.size(), other.size()))) {
+            return Words.malformed(
+                    "settings", "they differ, but in none of the %d fields known here".formatted(NAMES.size()));
+        }
         String message = "ranks differ in %s: %s has %s, and rank %d has %s"
                 .formatted(NAMES.get(field), who, first.get(field), ranks.getLast(), other.get(field));
         return new MoeException(MoeException.Kind.CONFIG_MISMATCH, MoeException.Remedy.CLOSE, ranks, message, null);

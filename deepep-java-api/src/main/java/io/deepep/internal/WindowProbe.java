@@ -1,52 +1,71 @@
 package io.deepep.internal;
 
+import io.deepep.Network;
 import io.deepep.internal.Locality.Reach;
 import io.deepep.kernels.Backend;
 import io.deepep.kernels.BackendException;
 import io.deepep.kernels.Nodes;
 import io.deepep.kernels.Window;
-import io.deepep.transport.Membership;
+import io.deepep.kernels.WindowLayout;
 import io.deepep.transport.ProcessMembership;
 import io.deepep.transport.ThreadMembership;
 import java.lang.System.Logger.Level;
-import java.time.Duration;
-import java.util.HashMap;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
 import java.util.function.Supplier;
+import org.jspecify.annotations.Nullable;
 
-/** Tries to map each peer's window, and holds those that it could. */
+/** Tries to map each peer's window, checks the mappings, and holds those that it made. */
 final class WindowProbe implements AutoCloseable {
     private final Backend backend;
     private final Window own;
     private final int rank;
     private final List<Peer> peers;
-    private final List<Integer> labels;
-    private final byte[] findings;
-    private final Map<Integer, Window> mapped = new HashMap<>();
+    private final Network network;
+    private final MappingCheck check;
+    private final Reach[] reaches;
+    private final @Nullable Window[] held;
 
-    /** @param labels ranks with different ones are not tried; may be empty */
-    WindowProbe(Backend backend, Window own, int rank, List<Peer> peers, List<Integer> labels) {
+    /** All but the windows of threads on this rank's own device, which it uses just as their owners do. */
+    private final Map<Integer, Window> toCheck = new TreeMap<>();
+
+    WindowProbe(Backend backend, WindowLayout layout, Window own, int rank, List<Peer> peers, Network network) {
         this.backend = backend;
         this.own = own;
         this.rank = rank;
         this.peers = peers;
-        this.labels = labels;
-        findings = new byte[peers.size()];
-        note(rank, Reach.MAPPED);
+        this.network = network;
+        check = new MappingCheck(backend, layout, own, rank);
+        held = new Window[peers.size()];
+        reaches = new Reach[peers.size()];
+        Arrays.fill(reaches, Reach.NOT_TRIED);
+        reaches[rank] = Reach.MAPPED;
     }
 
-    /** All ranks do this together. Returns this one's {@link Reach} of each. */
-    byte[] run(Membership membership, Duration timeout) {
-        if (membership instanceof ProcessMembership processes) {
-            importAll(processes.shareDescriptor(own.descriptor(), this::isWanted, timeout));
-        } else {
-            attachAll(((ThreadMembership) membership).share(own, Window.class, timeout));
-        }
-        return findings;
+    /** All ranks do this together. Returns what each found. */
+    List<Findings> run(JoinSteps steps) {
+        List<byte[]> seeds = steps.gather("map its peers' windows", () -> {
+            if (steps.membership() instanceof ProcessMembership processes) {
+                importAll(processes.shareDescriptor(own.descriptor(), this::isWanted, steps.timeout()));
+            } else {
+                attachAll(((ThreadMembership) steps.membership()).share(own, Window.class, steps.timeout()));
+            }
+            return check.prepare(toCheck);
+        });
+        steps.run(
+                "copy to its peers' windows, which DEEPEP_P2P_DISABLE=1 avoids", () -> check.transfer(steps.timeout()));
+        Supplier<byte[]> findings = () -> {
+            check.failures(seeds).forEach(peer -> reaches[peer] = Reach.FAILED_CHECK);
+            return Findings.encode(reaches);
+        };
+        return steps.gather("check its peers' copies", findings, encoded -> new Findings(encoded, peers.size()));
     }
 
     private boolean isWanted(int peer) {
+        List<Integer> labels = network.nodes();
         return peer != rank && (labels.isEmpty() || labels.get(peer).equals(labels.get(rank)));
     }
 
@@ -60,7 +79,7 @@ final class WindowProbe implements AutoCloseable {
                 } else if (isWanted(peer)) {
                     boolean sameMachine =
                             peers.get(peer).machine().equals(peers.get(rank).machine());
-                    note(peer, sameMachine ? Reach.OTHER_CONTAINER : Reach.OTHER_HOST);
+                    reaches[peer] = sameMachine ? Reach.OTHER_CONTAINER : Reach.OTHER_HOST;
                 }
             }
         } finally {
@@ -70,58 +89,67 @@ final class WindowProbe implements AutoCloseable {
 
     private void attachAll(List<Window> windows) {
         for (int peer = 0; peer < windows.size(); peer++) {
-            Window window = windows.get(peer);
-            boolean sameDevice = peers.get(peer).id().equals(peers.get(rank).id());
-            if (!isWanted(peer)) {
-                continue;
+            if (isWanted(peer)) {
+                attach(peer, windows.get(peer));
             }
-            if (!window.retain()) {
-                throw new BackendException("rank %d has left".formatted(peer));
-            }
-            mapped.put(peer, window);
-            attempt(peer, () -> {
-                if (!sameDevice) {
-                    backend.attach(window);
-                }
-                return window;
-            });
         }
     }
 
+    private void attach(int peer, Window window) {
+        if (!window.retain()) {
+            throw new BackendException("rank %d has left".formatted(peer));
+        }
+        held[peer] = window;
+        if (network.hasPeerAccess()
+                && peers.get(peer).id().equals(peers.get(rank).id())) {
+            reaches[peer] = Reach.MAPPED;
+            return;
+        }
+        attempt(peer, () -> {
+            backend.attach(window);
+            return window;
+        });
+    }
+
     private void attempt(int peer, Supplier<Window> mapping) {
+        if (!network.hasPeerAccess()) {
+            reaches[peer] = Reach.DISABLED;
+            return;
+        }
         try {
-            mapped.put(peer, mapping.get());
-            note(peer, Reach.MAPPED);
+            Window window = mapping.get();
+            held[peer] = window;
+            toCheck.put(peer, window);
+            reaches[peer] = Reach.MAPPED;
         } catch (BackendException e) {
             if (e.isOutOfMemory()) {
                 throw e;
             }
             System.getLogger("io.deepep")
                     .log(Level.DEBUG, "Rank {0} cannot map the window of rank {1}: {2}", rank, peer, e.getMessage());
-            note(peer, Reach.SAME_HOST);
+            reaches[peer] = backend.sees(peers.get(peer).id()) ? Reach.SAME_HOST : Reach.HIDDEN_GPU;
         }
-    }
-
-    private void note(int peer, Reach reach) {
-        findings[peer] = (byte) reach.ordinal();
     }
 
     /** Lets go of far peers' windows, and gives the address of each rank's, with 0 for those. */
     long[] keepNear(Nodes nodes) {
-        for (int peer : nodes.farFrom(rank)) {
-            Window window = mapped.remove(peer);
-            if (window != null) {
+        long[] addresses = new long[peers.size()];
+        for (int peer = 0; peer < held.length; peer++) {
+            Window window = held[peer];
+            if (window != null && nodes.areNear(rank, peer)) {
+                addresses[peer] = window.address();
+            } else if (window != null) {
+                held[peer] = null;
                 window.release();
             }
         }
-        long[] addresses = new long[peers.size()];
-        mapped.forEach((peer, window) -> addresses[peer] = window.address());
         addresses[rank] = own.address();
         return addresses;
     }
 
     @Override
     public void close() {
-        mapped.values().forEach(Window::release);
+        check.close();
+        Arrays.stream(held).filter(Objects::nonNull).forEach(Window::release);
     }
 }

@@ -27,11 +27,10 @@ public final class ThreadMembership implements Membership {
         return parts.stream().map(type::cast).toList();
     }
 
+    /** All ranks get the same arrays to read, since a copy for each would grow with the square of the ranks. */
     @Override
     public List<byte[]> allGather(byte[] message, Duration timeout) {
-        return share(message.clone(), byte[].class, timeout).stream()
-                .map(byte[]::clone)
-                .toList();
+        return share(message.clone(), byte[].class, timeout);
     }
 
     @Override

@@ -1,6 +1,7 @@
 package io.deepep.transport;
 
 import java.util.Optional;
+import java.util.function.Consumer;
 
 /**
  * One rank's one-sided access to the registered memory of some peers. A peer's threads take no part in a transfer.
@@ -51,8 +52,20 @@ public interface Transport extends AutoCloseable {
      */
     Region allocate(long bytes);
 
-    /** Registers the caller's GPU memory for puts both ways, if the providers of all peers can reach it directly. */
-    Optional<Region> registerDeviceMemory(long address, long bytes);
+    /**
+     * As {@link #allocate(long)}, for memory that the caller pins for a GPU. That must come before a provider registers
+     * it, which would pin it in its own way. If registering then fails, the pages stay until the transport closes.
+     */
+    Region allocate(long bytes, Consumer<Region> pin);
+
+    DeviceAccess deviceAccess();
+
+    /**
+     * Takes over GPU memory, and registers it for puts both ways. Empty if the providers cannot.
+     *
+     * @param free runs once no transfer can touch the memory, which is at once if the result is empty
+     */
+    Optional<Region> registerDeviceMemory(long address, long bytes, Runnable free);
 
     /**
      * Registers the caller's host memory as a source of puts, unless a peer's provider would have to pin it. It has the key

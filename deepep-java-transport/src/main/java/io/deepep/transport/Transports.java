@@ -4,6 +4,7 @@ import io.deepep.transport.links.Connector;
 import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
+import java.util.function.Supplier;
 
 /** Makes transports. */
 public final class Transports {
@@ -16,6 +17,24 @@ public final class Transports {
         default int rankOf(int peer) {
             return peer;
         }
+
+        /**
+         * Runs work with the context of the owner's GPU current, on the calling thread. UCX calls the GPU's driver itself,
+         * so all use of it goes through here, until the transport has closed.
+         */
+        default <T> T inDeviceContext(Supplier<T> work) {
+            return work.get();
+        }
+
+        default void runInDeviceContext(Runnable work) {
+            inDeviceContext(() -> {
+                work.run();
+                return true;
+            });
+        }
+
+        /** Makes the puts that have landed in GPU memory visible to running kernels. Their signals are stored after it. */
+        default void flushDeviceWrites() {}
     }
 
     private Transports() {}

@@ -27,7 +27,7 @@ class ThreadMembershipTest extends MembershipContract {
     }
 
     @Test
-    void eachRankOwnsTheBytesThatItGathers() {
+    void aMessageIsCopiedOnceForAllRanks() {
         var meeting = new ThreadMeeting(2);
         byte[] message = {1};
         List<byte[]> firstParts = onAll(2, rank -> {
@@ -35,8 +35,7 @@ class ThreadMembershipTest extends MembershipContract {
                 return membership.allGather(message, LONG).getFirst();
             }
         });
-        firstParts.get(0)[0] = 2;
-        assertThat(firstParts.get(1)).containsExactly(1);
-        assertThat(message).containsExactly(1);
+        message[0] = 2;
+        assertThat(firstParts.get(0)).containsExactly(1).isSameAs(firstParts.get(1));
     }
 }

@@ -6,8 +6,6 @@ import static io.deepep.cli.doctor.Finding.Severity.WARNING;
 
 import io.deepep.cli.doctor.Facts.Cuda;
 import io.deepep.cli.doctor.Facts.Host;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.stream.Stream;
 
 /** Why CUDA, or one of its GPUs, cannot be used. */
@@ -28,9 +26,13 @@ record DriverRules(Facts facts) {
         if (why.contains("CUDA_ERROR_NO_DEVICE")) {
             return Stream.of(absence(Problem.GPUS_HIDDEN, why));
         }
-        List<Finding> known = platformObstacles(cuda);
-        Problem otherwise = cuda.gpus().isEmpty() ? Problem.DRIVER_FAILED : Problem.JCUDA_FAILED;
-        return known.isEmpty() ? Stream.of(otherwise.as(ERROR, "CUDA cannot be used: " + why)) : known.stream();
+        if (cuda.driverVersion() < cuda.requiredDriverVersion()) {
+            return Stream.of(Problem.OLD_DRIVER.as(
+                    ERROR,
+                    "The driver supports CUDA %s, but %s is needed"
+                            .formatted(Cuda.spell(cuda.driverVersion()), Cuda.spell(cuda.requiredDriverVersion()))));
+        }
+        return Stream.of(Problem.DRIVER_FAILED.as(ERROR, "CUDA cannot be used: " + why));
     }
 
     /** Only a warning even where there are GPUs: a job for the CPU may run on such a host. */
@@ -40,22 +42,6 @@ record DriverRules(Facts facts) {
         return expected
                 ? ifExpected.as(WARNING, "This host has NVIDIA hardware, but " + why)
                 : Problem.NO_GPU.as(NOTE, "There is no GPU: " + why);
-    }
-
-    private List<Finding> platformObstacles(Cuda cuda) {
-        List<Finding> found = new ArrayList<>();
-        Host host = facts.host();
-        if (!host.arch().equals("amd64")) {
-            String board = host.board() == null ? "" : " (" + host.board() + ")";
-            found.add(Problem.NO_JCUDA_LIBRARY.as(ERROR, "JCuda has no native library for " + host.arch() + board));
-        }
-        if (cuda.driverVersion() < cuda.requiredDriverVersion()) {
-            found.add(Problem.OLD_DRIVER.as(
-                    ERROR,
-                    "The driver supports CUDA %s, but %s is needed"
-                            .formatted(Cuda.spell(cuda.driverVersion()), Cuda.spell(cuda.requiredDriverVersion()))));
-        }
-        return found;
     }
 
     private static Stream<Finding> oldGpus(Cuda cuda) {

@@ -25,7 +25,9 @@ final class HostProbes {
     private static final List<String> VARIABLES = List.of(
             "CUDA_DEVICE_MAX_CONNECTIONS",
             "CUDA_VISIBLE_DEVICES",
+            "DEEPEP_GPU_DIRECT",
             "DEEPEP_INTERFACE",
+            "DEEPEP_P2P_DISABLE",
             "DEEPEP_TRANSPORT",
             "DISABLE_AGGRESSIVE_PTX_INSTRS",
             "UCX_NET_DEVICES",

@@ -21,6 +21,13 @@ record PairRules(List<Gpu> gpus, List<Pair> pairs) {
     }
 
     private Problem causeOf(Pair pair) {
+        String reason = String.valueOf(pair.reason());
+        if (reason.contains("DEEPEP_P2P_DISABLE")) {
+            return Problem.PEER_ACCESS_DISABLED;
+        }
+        if (reason.contains("test pattern")) {
+            return Problem.PEER_COPY_FAILED;
+        }
         Gpu one = gpus.get(pair.from());
         Gpu other = gpus.get(pair.to());
         if (!pair.peerAccess() && (isGeForce(one) || isGeForce(other))) {

@@ -23,14 +23,6 @@ enum Problem {
             "The driver's library and kernel module differ, as after an upgrade; or an NVSwitch machine's fabric manager"
                     + " is not running; or a GPU has failed.",
             "See what nvidia-smi and dmesg say. Reboot after an upgrade, and with NVSwitch start nvidia-fabricmanager."),
-    NO_JCUDA_LIBRARY(
-            "The library reaches CUDA through JCuda, and comes with JCuda's native library for x86-64 Linux alone.",
-            "Use the CPU (Device.cpu(), --device cpu), or build JCuda's native library for this processor and put its jar"
-                    + " on the class path, which is untested."),
-    JCUDA_FAILED(
-            "JCuda unpacks its library into the temporary folder, which is full, read-only or mounted noexec; or"
-                    + " jcuda-natives is not on the class path.",
-            "Name another folder with -Djava.io.tmpdir, and keep jcuda-natives (linux-x86_64) among the dependencies."),
     OLD_GPU(
             "The kernels need compute capability 6.0 (Pascal) or later.",
             "Hide this GPU with CUDA_VISIBLE_DEVICES, so that no rank gets it."),
@@ -41,8 +33,11 @@ enum Problem {
                     + " raise --timeout and make CUDA's cache (~/.nv or CUDA_CACHE_PATH) writable."),
     PEER_COPY_FAILED(
             "Traffic between the GPUs is lost, most often to an IOMMU or to PCIe Access Control Services (ACS).",
-            "On bare metal, turn off the IOMMU (VT-d, AMD-Vi) and ACS. Until then, keep these GPUs' ranks apart with"
-                    + " Network.withNodes."),
+            "On bare metal, turn off the IOMMU (VT-d, AMD-Vi) and ACS. Until then, set DEEPEP_P2P_DISABLE=1, or keep"
+                    + " these GPUs' ranks apart with Network.withNodes."),
+    PEER_ACCESS_DISABLED(
+            "DEEPEP_P2P_DISABLE is set.",
+            "Results stay right, but rows pass through host memory. Unset it, unless the direct path is slower here."),
     GEFORCE_NO_PEER_ACCESS(
             "NVIDIA's drivers give GeForce cards no peer access over PCIe.",
             "Results stay right, but rows pass through host memory. For a direct path use an NVLink bridge, where the"

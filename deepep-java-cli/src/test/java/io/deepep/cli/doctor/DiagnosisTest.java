@@ -99,6 +99,15 @@ final class DiagnosisTest {
     }
 
     @Test
+    void aPairThatJoiningPartsIsNotBlamedOnTheChipset() throws InterruptedException {
+        machine.peerAccess = (from, to) -> from + to != 1;
+        machine.whyApart = "a test pattern did not pass through the ranks' mappings";
+        assertThat(summaryOf("warning peer-copy-failed")).endsWith("joined by shm: 0-1");
+        machine.whyApart = "peer access is turned off, by DEEPEP_P2P_DISABLE";
+        expect("warning peer-access-disabled");
+    }
+
+    @Test
     void aHangIsNarrowedDownToItsPair() throws InterruptedException {
         machine.fail(trial -> trial.gpus().containsAll(List.of(1, 6)), "timed out");
         Diagnosis diagnosis = expect("error peer-copy-failed");
@@ -208,26 +217,14 @@ final class DiagnosisTest {
     }
 
     @Test
-    void aJetson() throws InterruptedException {
+    void aJetsonNeedsOnlyADriverThatIsNewEnough() throws InterruptedException {
         machine.gpus = 1;
         machine.arch = "aarch64";
         machine.board = "NVIDIA Jetson AGX Orin";
-        machine.whyUnusable = "JCuda's native library for aarch64 cannot be loaded";
-        assertThat(summaryOf("error no-jcuda-library")).endsWith("aarch64 (NVIDIA Jetson AGX Orin)");
-        machine.driver = 11040;
-        expect("error no-jcuda-library", "error old-driver");
-    }
-
-    @Test
-    void anArmHostWithItsOwnJcudaIsHealthy() throws InterruptedException {
-        machine.arch = "aarch64";
         expect();
-    }
-
-    @Test
-    void aTemporaryFolderWithoutExecution() throws InterruptedException {
-        machine.whyUnusable = "JCuda's native library for amd64 cannot be loaded from /tmp";
-        expect("error jcuda-failed");
+        machine.driver = 11040;
+        machine.whyUnusable = "too old";
+        expect("error old-driver");
     }
 
     @Test

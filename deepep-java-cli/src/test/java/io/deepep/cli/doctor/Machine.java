@@ -27,6 +27,7 @@ final class Machine {
     int gpusOnASocket = 4;
     BiPredicate<Integer, Integer> peerAccess = (_, _) -> true;
     BiPredicate<Integer, Integer> garbles = (_, _) -> false;
+    String whyApart = "they cannot map";
     Predicate<Trial> cannotMap = _ -> false;
 
     int driver = 13000;
@@ -108,6 +109,6 @@ final class Machine {
         boolean apart = (twoGpus && !peerAccess.test(trial.gpuOf(from), trial.gpuOf(to)))
                 || (from != to && cannotMap.test(trial));
         boolean verified = !(twoGpus && garbles.test(trial.gpuOf(from), trial.gpuOf(to)));
-        return new Link(from, to, apart ? "shm" : Copy.MEMORY, apart ? "they cannot map" : "they map", verified);
+        return new Link(from, to, apart ? "shm" : Copy.MEMORY, apart ? whyApart : "they map", verified);
     }
 }

@@ -1,7 +1,9 @@
 package io.deepep.transport.links;
 
+import io.deepep.transport.DeviceAccess;
 import io.deepep.transport.Provider;
 import io.deepep.transport.Transport;
+import io.deepep.transport.TransportException;
 import io.deepep.transport.Transports.Owner;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -30,7 +32,7 @@ final class Assembly {
     private final RegionTable regions;
     private final Reports reports;
     private long nextBlock;
-    private boolean reachesDevices;
+    private DeviceAccess deviceAccess = DeviceAccess.NONE;
 
     Assembly(Topology topology, Tuning tuning, RegionTable regions, Owner owner, Resources resources) {
         this.topology = topology;
@@ -70,7 +72,7 @@ final class Assembly {
         }
     }
 
-    void addUcxLinks(UcxWorker worker, List<byte[]> addresses, Greeting greeting) {
+    void addUcxLinks(UcxWorker worker, UcxDevices devices, List<byte[]> addresses, Greeting greeting) {
         resources.add(worker::stop);
         regions.watch(worker.memory());
         for (int peer : topology.peersOn(Provider.UCX)) {
@@ -79,7 +81,9 @@ final class Assembly {
             ucxLinks.add(link);
             links[peer] = link;
         }
-        reachesDevices = ucxLinks.size() == peers.length && worker.memory().reachesDevices();
+        if (ucxLinks.size() == peers.length && worker.memory().knowsCuda()) {
+            deviceAccess = devices.deviceAccess(UcxLibrary.version());
+        }
     }
 
     /** Once every rank has made its links. */
@@ -87,6 +91,11 @@ final class Assembly {
         long start = System.nanoTime();
         ucxLinks.forEach(UcxLink::startProbe);
         ucxLinks.forEach(link -> link.awaitProbe(timeout.minusNanos(System.nanoTime() - start)));
+    }
+
+    /** Safe from any thread, once the links are made. */
+    void abandonProbes(TransportException cause) {
+        ucxLinks.forEach(link -> link.abandonProbe(cause));
     }
 
     Transport finish(TcpMeeting meeting) {
@@ -110,7 +119,7 @@ final class Assembly {
                     .filter(connection -> connection.thread() == thread)
                     .forEach(TcpConnection::start));
         }
-        return new LinkedTransport(links, regions, reports, reachesDevices, resources);
+        return new LinkedTransport(links, regions, reports, deviceAccess, resources);
     }
 
     private void openPipes(boolean wanted) {

@@ -11,7 +11,6 @@ import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.time.Duration;
 import java.util.Collections;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
@@ -32,6 +31,7 @@ public final class Connector {
     private @Nullable InetAddress address;
     private @Nullable TcpSocket listener;
     private @Nullable ShmFile file;
+    private @Nullable UcxDevices ucxDevices;
     private @Nullable UcxWorker ucx;
     private @Nullable TcpMeeting meeting;
     private @Nullable Assembly assembly;
@@ -66,11 +66,12 @@ public final class Connector {
             List<byte[]> cards = agreement.gather(() -> listen(interfaceName).encode());
             var topology = new Topology(rank, Objects.requireNonNull(address), providers, decode(cards));
             int[] descriptors = topology.anyRankSharesMemory() ? shareFiles(topology.ranks()) : new int[0];
-            List<byte[]> workers = topology.anyRankUsesUcx() ? agreement.gather(this::openUcx) : List.of();
+            List<byte[]> workers = topology.anyRankUsesUcx() ? agreement.gather(() -> openUcx(owner)) : List.of();
             var greeting = new Greeting(membership.secret(), cards);
             meet(topology, greeting, () -> assemble(topology, descriptors, workers, greeting, owner));
             Assembly parts = Objects.requireNonNull(assembly);
             if (topology.anyRankUsesUcx()) {
+                var _ = agreement.loss().thenAccept(parts::abandonProbes);
                 agreement.run(() -> parts.probeUcxLinks(agreement.remaining()));
             }
             return parts.finish(Objects.requireNonNull(meeting));
@@ -124,18 +125,19 @@ public final class Connector {
         return descriptors;
     }
 
-    private byte[] openUcx() {
+    private byte[] openUcx(Owner owner) {
         if (peersOn(Provider.UCX) == 0) {
             return new byte[0];
         }
         UcxLibrary.load();
-        var settings = new HashMap<>(tuning.ucxSettings());
-        if (Objects.requireNonNull(address).isLoopbackAddress() && System.getenv("UCX_NET_DEVICES") == null) {
-            // UCX would listen on every interface.
-            settings.put("NET_DEVICES", "lo");
-        }
-        ucx = new UcxWorker(rank, peersOn(Provider.UCX), settings, resources);
-        resources.add(ucx::stop);
+        InetAddress local = Objects.requireNonNull(address);
+        ucxDevices = new UcxDevices(
+                tuning.ucxSettings(),
+                System.getenv(),
+                RdmaFiles.OF_THIS_HOST,
+                () -> Interfaces.nameOf(local),
+                local.isLoopbackAddress());
+        ucx = new UcxWorker(rank, peersOn(Provider.UCX), ucxDevices.settings(), owner, resources);
         return ucx.address();
     }
 
@@ -147,7 +149,7 @@ public final class Connector {
             assembly.addShmLinks(shared, descriptors);
         }
         if (ucx != null) {
-            assembly.addUcxLinks(ucx, workers, greeting);
+            assembly.addUcxLinks(ucx, Objects.requireNonNull(ucxDevices), workers, greeting);
         }
     }
 
@@ -156,6 +158,7 @@ public final class Connector {
             agreement.run(() -> {
                 var started = new TcpMeeting(topology, greeting, Objects.requireNonNull(listener), tuning);
                 meeting = started;
+                var _ = agreement.loss().thenAccept(started::abandon);
                 untilConnected.add(started::close);
                 prepare.run();
                 started.awaitAnswers(agreement.remaining());

@@ -8,7 +8,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.stream.Collectors;
 
-/** Finds the address of a network interface that the user has named. */
+/** Finds a network interface's address by its name, and the reverse. */
 final class Interfaces {
     private Interfaces() {}
 
@@ -25,6 +25,21 @@ final class Interfaces {
                 .min(Comparator.comparing(InetAddress::isLinkLocalAddress)
                         .thenComparing(address -> address.getAddress().length != met.getAddress().length))
                 .orElseThrow();
+    }
+
+    /** The kernel's name for the interface that has an address. An alias such as {@code eth0:1} gives {@code eth0}. */
+    static String nameOf(InetAddress address) {
+        if (address.isLoopbackAddress()) {
+            return "lo";
+        }
+        return usable().stream()
+                .filter(candidate -> candidate.inetAddresses().anyMatch(address::equals))
+                .map(candidate -> candidate.getName().replaceFirst(":.*", ""))
+                .findFirst()
+                .orElseThrow(() -> Errors.setup(
+                        "No network interface has the address %s, so set UCX_NET_DEVICES"
+                                .formatted(address.getHostAddress()),
+                        null));
     }
 
     static List<InetAddress> addressesOf(String name) {

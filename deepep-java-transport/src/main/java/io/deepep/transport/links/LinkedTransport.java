@@ -1,5 +1,6 @@
 package io.deepep.transport.links;
 
+import io.deepep.transport.DeviceAccess;
 import io.deepep.transport.Transport;
 import io.deepep.transport.TransportException;
 import java.time.Duration;
@@ -7,6 +8,7 @@ import java.util.Arrays;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** Checks each request and hands it to the link of its peer. */
@@ -19,7 +21,7 @@ final class LinkedTransport implements Transport {
     private final @Nullable Link[] links;
     private final RegionTable regions;
     private final Reports reports;
-    private final boolean reachesDevices;
+    private final DeviceAccess deviceAccess;
     private final Resources resources;
     private final int[] unsubmittedPeers;
     private final boolean[] isUnsubmitted;
@@ -27,11 +29,15 @@ final class LinkedTransport implements Transport {
     private volatile boolean closed;
 
     LinkedTransport(
-            @Nullable Link[] links, RegionTable regions, Reports reports, boolean reachesDevices, Resources resources) {
+            @Nullable Link[] links,
+            RegionTable regions,
+            Reports reports,
+            DeviceAccess deviceAccess,
+            Resources resources) {
         this.links = links;
         this.regions = regions;
         this.reports = reports;
-        this.reachesDevices = reachesDevices;
+        this.deviceAccess = deviceAccess;
         this.resources = resources;
         this.unsubmittedPeers = new int[links.length];
         this.isUnsubmitted = new boolean[links.length];
@@ -43,9 +49,23 @@ final class LinkedTransport implements Transport {
     }
 
     @Override
-    public Optional<Region> registerDeviceMemory(long address, long bytes) {
+    public Region allocate(long bytes, Consumer<Region> pin) {
+        return regions.allocate(bytes, pin);
+    }
+
+    @Override
+    public DeviceAccess deviceAccess() {
+        return deviceAccess;
+    }
+
+    @Override
+    public Optional<Region> registerDeviceMemory(long address, long bytes, Runnable free) {
+        if (deviceAccess == DeviceAccess.NONE) {
+            free.run();
+            return Optional.empty();
+        }
         try {
-            return reachesDevices ? Optional.of(regions.registerDeviceMemory(address, bytes)) : Optional.empty();
+            return Optional.of(regions.registerDeviceMemory(address, bytes, free));
         } catch (TransportException _) {
             // UCX knows CUDA, but not this memory: the caller stages through the host.
             return Optional.empty();

@@ -3,6 +3,7 @@ package io.deepep.transport.links;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.function.Consumer;
 import java.util.function.IntFunction;
 import org.jspecify.annotations.Nullable;
 
@@ -43,15 +44,29 @@ final class RegionTable implements AutoCloseable {
     }
 
     LocalRegion allocate(long bytes) {
+        return add(hostPages(bytes), false, _ -> {});
+    }
+
+    /** Pinned pages must not be unmapped, so they are held for good if a watcher refuses them. */
+    LocalRegion allocate(long bytes, Consumer<? super LocalRegion> pin) {
+        LocalRegion region = add(hostPages(bytes), false, fresh -> {
+            pin.accept(fresh);
+            fresh.tryHold();
+        });
+        region.release();
+        return region;
+    }
+
+    private IntFunction<Pages> hostPages(long bytes) {
         if (bytes < 0) {
             throw new IllegalArgumentException("A region's size is " + bytes + " bytes, but must be at least 0");
         }
         Pages.checkRoom(bytes);
-        return add(key -> allocator.allocate(key, bytes), false);
+        return key -> allocator.allocate(key, bytes);
     }
 
-    LocalRegion registerDeviceMemory(long address, long bytes) {
-        return add(_ -> new Pages(address, bytes, () -> {}), true);
+    LocalRegion registerDeviceMemory(long address, long bytes, Runnable free) {
+        return add(_ -> new Pages(address, bytes, free), true, _ -> {});
     }
 
     /** A region that no key finds. */
@@ -116,7 +131,8 @@ final class RegionTable implements AutoCloseable {
         }
     }
 
-    private synchronized LocalRegion add(IntFunction<Pages> pagesOfKey, boolean onDevice) {
+    private synchronized LocalRegion add(
+            IntFunction<Pages> pagesOfKey, boolean onDevice, Consumer<LocalRegion> prepare) {
         if (closed) {
             throw Errors.setup("This rank has closed its transport", null);
         }
@@ -126,6 +142,7 @@ final class RegionTable implements AutoCloseable {
         grown[grown.length - 1] = region;
         byKey = grown;
         try {
+            prepare.accept(region);
             watchers.forEach(watcher -> watcher.opened(region));
         } catch (RuntimeException e) {
             region.close();

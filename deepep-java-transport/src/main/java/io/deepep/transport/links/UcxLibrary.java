@@ -1,6 +1,7 @@
 package io.deepep.transport.links;
 
 import java.lang.foreign.Arena;
+import java.lang.foreign.SymbolLookup;
 
 /** Loads JUCX and UCX. It names no class of theirs, so it works without them. */
 final class UcxLibrary {
@@ -32,6 +33,15 @@ final class UcxLibrary {
                     "The ucx transport needs UCX on x86-64 Linux, and it did not load (%s). Install it (apt install libucx0, or conda-forge's ucx with its lib folder on LD_LIBRARY_PATH), or use the tcp transport"
                             .formatted(e.getCause() == null ? e : e.getCause().getMessage()),
                     e);
+        }
+    }
+
+    /** After {@link #load}. */
+    @SuppressWarnings("restricted")
+    static Version version() {
+        try (Arena arena = Arena.ofConfined()) {
+            var function = SymbolLookup.libraryLookup("libucp.so.0", arena).findOrThrow("ucp_get_version_string");
+            return Version.parse(RawMemory.ALL.getString(Libc.callQuickly(function, 0, 0, 0, 0, 0, 0)));
         }
     }
 

@@ -28,6 +28,7 @@ final class UcxLink implements Link {
     private final byte[] peersGreeting;
     private final Chores.Chore turn;
     private final UcxEndpoint endpoint;
+    private final UcxMemory memory;
     private final UcxKeys keys;
     private final UcxSender sender;
     private final UcxParting parting;
@@ -48,8 +49,9 @@ final class UcxLink implements Link {
         this.turn = owner.chore(this::takeTurn);
         byte[] greeting = parts.greeting().of(parts.rank(), peer, NO_CONNECTION);
         this.endpoint = new UcxEndpoint(worker, address, greeting, turn::request, this::failed);
-        this.keys = new UcxKeys(endpoint, parts.regions(), owner.memory());
-        this.sender = new UcxSender(parts.queue(), endpoint, keys, owner.memory());
+        this.memory = owner.memory();
+        this.keys = new UcxKeys(endpoint, parts.regions(), memory);
+        this.sender = new UcxSender(parts.queue(), endpoint, keys, memory);
         this.parting = new UcxParting(endpoint, parts.lifeline()::finish);
         parts.lifeline().onEnd(() -> {
             lifelineEnded = true;
@@ -94,13 +96,20 @@ final class UcxLink implements Link {
         turn.request();
     }
 
+    /** Ends the wait for the answer. Safe from any thread. */
+    void abandonProbe(TransportException cause) {
+        probed.completeExceptionally(cause);
+    }
+
     void awaitProbe(Duration timeout) {
         try {
             String failure = probed.get(TimeUnit.NANOSECONDS.convert(timeout), TimeUnit.NANOSECONDS);
             if (!failure.isEmpty()) {
                 throw unreachable(Reason.SETUP, failure);
             }
-        } catch (ExecutionException | TimeoutException _) {
+        } catch (ExecutionException _) {
+            throw (TransportException) probed.exceptionNow();
+        } catch (TimeoutException _) {
             throw unreachable(Reason.TIMEOUT, "no answer came in time");
         } catch (InterruptedException e) {
             Thread.currentThread().interrupt();
@@ -179,6 +188,9 @@ final class UcxLink implements Link {
     }
 
     private void storeSignals(long putBytes, long signals, long bytes) {
+        if (putBytes != putBytesReceived && !leaving) {
+            memory.flushDeviceWrites();
+        }
         putBytesReceived = putBytes;
         bytesReceived = messageBytesReceived + putBytesReceived;
         for (long at = signals; at + Header.BYTES <= signals + bytes && !leaving; at += Header.BYTES) {

@@ -1,5 +1,6 @@
 package io.deepep.transport.links;
 
+import io.deepep.transport.Transports.Owner;
 import java.nio.ByteBuffer;
 import java.util.Map;
 import java.util.Objects;
@@ -18,27 +19,42 @@ final class UcxMemory implements RegionTable.Watcher {
 
     private final Map<Integer, Registration> byKey = new ConcurrentHashMap<>();
     private final UcpContext context;
+    private final Owner owner;
     private final IntConsumer onClosed;
+    private volatile boolean hasDeviceMemory;
 
-    UcxMemory(UcpContext context, IntConsumer onClosed) {
+    UcxMemory(UcpContext context, Owner owner, IntConsumer onClosed) {
         this.context = context;
+        this.owner = owner;
         this.onClosed = onClosed;
     }
 
-    boolean reachesDevices() {
+    /** That says nothing of whether an adapter can reach GPU memory. */
+    boolean knowsCuda() {
         return MEMORY_TYPE.isMemTypeSupported(context.getMemoryTypesMask(), MEMORY_TYPE.UCS_MEMORY_TYPE_CUDA);
+    }
+
+    /** Between the landing of puts and their signals. A receiver is not told which region a put went to. */
+    void flushDeviceWrites() {
+        if (hasDeviceMemory) {
+            owner.flushDeviceWrites();
+        }
     }
 
     @Override
     public void opened(LocalRegion region) {
         int type = region.onDevice() ? MEMORY_TYPE.UCS_MEMORY_TYPE_CUDA : MEMORY_TYPE.UCS_MEMORY_TYPE_HOST;
         try {
-            UcpMemory memory = context.memoryMap(new UcpMemMapParams()
+            var params = new UcpMemMapParams()
                     .setAddress(region.address())
                     .setLength(region.bytes())
-                    .setMemoryType(type));
+                    .setMemoryType(type);
+            UcpMemory memory = owner.inDeviceContext(() -> context.memoryMap(params));
             var asSource = new UcpRequestParams().setMemoryType(type).setMemoryHandle(memory);
             byKey.put(region.key(), new Registration(memory, asSource));
+            if (region.onDevice()) {
+                hasDeviceMemory = true;
+            }
         } catch (UcxException e) {
             String message = "UCX could not register %d bytes (%s): check the limit of locked memory, ulimit -l"
                     .formatted(region.bytes(), e.getMessage());
@@ -55,7 +71,7 @@ final class UcxMemory implements RegionTable.Watcher {
     public void freeing(LocalRegion region) {
         Registration registration = byKey.remove(region.key());
         if (registration != null) {
-            registration.memory().deregister();
+            owner.runInDeviceContext(registration.memory()::deregister);
         }
     }
 

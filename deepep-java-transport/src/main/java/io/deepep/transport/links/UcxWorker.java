@@ -3,6 +3,7 @@ package io.deepep.transport.links;
 import static java.lang.foreign.ValueLayout.JAVA_BYTE;
 
 import io.deepep.transport.TransportException;
+import io.deepep.transport.Transports.Owner;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.HashMap;
@@ -10,8 +11,8 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Queue;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionException;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.ExecutionException;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 import org.openucx.jucx.UcxException;
@@ -40,24 +41,29 @@ final class UcxWorker {
     private volatile boolean sleeping;
     private volatile boolean running = true;
 
-    /** {@code settings} are UCX's own, without their prefix. The context is added to {@code resources}. */
-    UcxWorker(int rank, int peers, Map<String, String> settings, Resources resources) {
+    /** {@code settings} are UCX's own, without their prefix. The context and the thread end with {@code resources}. */
+    UcxWorker(int rank, int peers, Map<String, String> settings, Owner owner, Resources resources) {
         this.rank = rank;
         var params = new UcpParams().requestRmaFeature().requestAmFeature().requestWakeupFeature();
         // Regions are registered on their callers' threads.
         params.setMtWorkersShared(true).setEstimatedNumEps(peers);
         settings.forEach(params::setConfig);
         try {
-            context = new UcpContext(params);
+            context = owner.inDeviceContext(() -> new UcpContext(params));
         } catch (UcxException e) {
             throw failure(e);
         }
-        resources.add(context::close);
-        memory = new UcxMemory(context, key -> execute(() -> links.values().forEach(link -> link.revoke(key))));
+        resources.add(() -> owner.runInDeviceContext(context::close));
+        memory = new UcxMemory(
+                context, owner, key -> execute(() -> links.values().forEach(link -> link.revoke(key))));
         chores = new Chores(2 * peers + 1, this::wakeUp);
         runTasks = chores.add(this::runTasks);
         var opened = new CompletableFuture<Boolean>();
-        thread = Thread.ofPlatform().daemon().name("deepep-ucx-" + rank).start(() -> serve(opened));
+        thread = Thread.ofPlatform()
+                .daemon()
+                .name("deepep-ucx-" + rank)
+                .start(() -> owner.runInDeviceContext(() -> serve(opened)));
+        resources.add(this::stop);
         join(opened);
     }
 
@@ -103,8 +109,11 @@ final class UcxWorker {
 
     private <T> T join(CompletableFuture<T> future) {
         try {
-            return future.join();
-        } catch (CompletionException e) {
+            return future.get();
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
+            throw Errors.setup("Interrupted while connecting to the other ranks", e);
+        } catch (ExecutionException e) {
             throw e.getCause() instanceof TransportException known
                     ? known
                     : failure(Objects.requireNonNull(e.getCause()));

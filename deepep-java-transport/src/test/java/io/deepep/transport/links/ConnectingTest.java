@@ -92,7 +92,8 @@ final class ConnectingTest {
         Cluster.Paths paths = (rank, peer) -> rank + peer == 1 ? Provider.SHM : rank + peer == 2 ? far : Provider.TCP;
         try (var cluster = new Cluster(4, paths, Cluster.ROOMY)) {
             assertAllTalk(4, paths, cluster::transport);
-            assertThat(cluster.transport(0).registerDeviceMemory(4096, 4096)).isEmpty();
+            assertThat(cluster.transport(0).registerDeviceMemory(4096, 4096, () -> {}))
+                    .isEmpty();
         }
     }
 
