@@ -217,6 +217,8 @@ final class ReplayTest {
                 Arguments.of(new byte[0], "it has only 0 bytes"),
                 Arguments.of("layer,expert,count\n".getBytes(StandardCharsets.UTF_8), "not a safetensors file"),
                 Arguments.of(Stored.file("{\"x.0\": ", new byte[0]), "not valid JSON"),
+                Arguments.of(Stored.file("{\"\\u001b[2J\": {}}", new byte[0]), "tensor ?[2J has no dtype"),
+                Arguments.of(Stored.file("{\"" + "n".repeat(9000) + "\": {}}", new byte[0]), "n ... n"),
                 Arguments.of(Stored.file("[1]", new byte[0]), "not a JSON object"),
                 Arguments.of(Stored.file("{}", new byte[0]), "tensor x.0 is missing"),
                 Arguments.of(

@@ -7,6 +7,7 @@ import com.fasterxml.jackson.databind.json.JsonMapper;
 import io.deepep.DataType;
 import io.deepep.Tensor;
 import io.deepep.cli.support.CliException;
+import io.deepep.cli.support.Text;
 import java.io.IOException;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
@@ -88,7 +89,7 @@ public final class SafetensorsFile {
 
     /** An error about this file's content. */
     public CliException fault(String cause) {
-        return new CliException(path + ": " + cause);
+        return new CliException(path + ": " + Text.printable(cause));
     }
 
     private Entry entry(String name) {
