@@ -16,12 +16,15 @@ import picocli.CommandLine.Option;
 final class LoadOptions {
     @Option(
             names = "--expert-load",
-            paramLabel = "CSV",
-            description = "Draw routes that keep each expert's share of the counts in this file, whose columns are"
-                    + " layer, expert and count.")
+            paramLabel = "FILE",
+            description = "Draw routes that keep each expert's share of the counts in this file: CSV with the columns"
+                    + " layer, expert and count, a NumPy array of layers by experts, or SGLang's JSON.")
     private Optional<Path> file = Optional.empty();
 
-    @Option(names = "--layer", paramLabel = "L", description = "The layer of --expert-load. Default: the file's first.")
+    @Option(
+            names = "--layer",
+            paramLabel = "L",
+            description = "The layer of --expert-load. Default: the file's first with any load.")
     private Optional<Integer> layer = Optional.empty();
 
     @Option(
