@@ -5,6 +5,7 @@ import static io.deepep.contract.harness.Tags.NODES;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.deepep.MoeException.Kind;
+import io.deepep.contract.Fault.Call;
 import io.deepep.contract.fixtures.CheckedSteps;
 import io.deepep.contract.fixtures.CheckedSteps.Mode;
 import io.deepep.contract.fixtures.Failure;
@@ -12,46 +13,60 @@ import io.deepep.contract.harness.Backend;
 import io.deepep.contract.harness.BackendTest;
 import io.deepep.contract.harness.Fate;
 import io.deepep.contract.harness.Hosts;
+import io.deepep.contract.harness.Job;
 import io.deepep.contract.harness.Rank;
 import io.deepep.contract.harness.Settings;
 import java.net.InetAddress;
 import java.time.Duration;
 import java.util.List;
 import java.util.SplittableRandom;
+import java.util.function.Function;
 import java.util.function.IntUnaryOperator;
 import org.junit.jupiter.api.Tag;
 
 /** Seeded faults in real processes; see {@link FaultTrial}. */
 class FaultTest {
     private static final int TRIALS = Integer.getInteger("deepep.test.faults", 1);
-    private static final List<Fate> FATES = List.of(Fate.KILLED, Fate.STOPPED, Fate.EXITS, Fate.STOPPED, Fate.KILLED);
     private static final String DEVICE = "fault0";
+    private static final List<Fate> ON_ONE_HOST = List.of(
+            Fate.KILLED, Fate.KILLED, Fate.EXITS, Fate.STOPPED, Fate.STOPPED, Fate.INTERRUPTED, Fate.INTERRUPTED);
+    private static final List<Fate> ON_HOSTS = List.of(Fate.CUT_OFF, Fate.CUT_OFF, Fate.CUT_OFF, Fate.INTERRUPTED);
 
     @BackendTest(ONE_BUILD_PROCESSES)
     @Tag(NODES)
-    void aRandomRankIsKilledOrStopped(Backend backend) {
+    void randomRanksAreKilledStoppedOrInterrupted(Backend backend) {
         int turn = backend.spansNodes() ? backend.transport().ordinal() + 1 : 0;
-        var random = new SplittableRandom(100 * Settings.SEED + turn);
-        for (int number = 0; number < TRIALS; number++) {
-            FaultTrial trial = FaultTrial.draw(FATES.get((turn + number) % FATES.size()), random);
+        runTrials(backend, turn, ON_ONE_HOST, random -> {
             int[] nodes = random.ints(FaultTrial.RANKS, 0, 3).toArray();
             nodes[random.nextInt(FaultTrial.RANKS)] = 3;
-            trial.runIn(backend.job(FaultTrial.RANKS).nodes(nodes));
-            System.out.printf("Passed on %s: %s%n", backend, trial);
-        }
+            return backend.job(FaultTrial.RANKS).nodes(nodes);
+        });
     }
 
     @BackendTest("cpu-processes-tcp")
     @Tag(NODES)
-    void aRandomRankIsCutOff(Backend backend) throws Exception {
-        var random = new SplittableRandom(Settings.SEED);
+    void randomRanksAreCutOff(Backend backend) throws Exception {
         try (var network = new Namespaces();
                 Hosts hosts = hosts(network, FaultTrial.RANKS, rank -> rank)) {
-            for (int number = 0; number < TRIALS; number++) {
-                FaultTrial trial = FaultTrial.draw(Fate.CUT_OFF, random);
-                trial.runIn(backend.job(FaultTrial.RANKS).nodes(0, 1, 2, 3).on(hosts));
-                System.out.printf("Passed on %s: %s%n", backend, trial);
-            }
+            runTrials(
+                    backend,
+                    4,
+                    ON_HOSTS,
+                    _ -> backend.job(FaultTrial.RANKS).nodes(0, 1, 2, 3).on(hosts));
+        }
+    }
+
+    /** The kinds of trial take turns, and each back end starts at another, so that even one trial on each meets all. */
+    private static void runTrials(Backend backend, int turn, List<Fate> fates, Function<SplittableRandom, Job> jobs) {
+        var random = new SplittableRandom(100 * Settings.SEED + turn);
+        List<Call> calls = List.of(Call.RECOVER, Call.ADMIT, Call.REJOIN, Call.STEPS);
+        for (int number = 0; number < TRIALS; number++) {
+            int kind = (turn + number) % (calls.size() + 1);
+            FaultTrial trial = kind < calls.size()
+                    ? FaultTrial.twofold(calls.get(kind), fates, random)
+                    : FaultTrial.single(fates.get(random.nextInt(fates.size())), random);
+            trial.runIn(jobs.apply(random));
+            System.out.printf("Passed on %s: %s%n", backend, trial);
         }
     }
 

@@ -1,110 +1,94 @@
 package io.deepep.contract;
 
-import static org.assertj.core.api.Assertions.assertThat;
-
-import io.deepep.MoeException.Kind;
-import io.deepep.MoeException.Remedy;
+import io.deepep.contract.Fault.Call;
 import io.deepep.contract.fixtures.CheckedSteps;
 import io.deepep.contract.fixtures.CheckedSteps.Mode;
-import io.deepep.contract.fixtures.Failure;
-import io.deepep.contract.fixtures.Resources;
 import io.deepep.contract.harness.Fate;
 import io.deepep.contract.harness.Job;
-import io.deepep.contract.harness.Rank;
-import io.deepep.contract.harness.Seat;
 import java.io.Serializable;
 import java.time.Duration;
 import java.util.List;
-import java.util.Set;
 import java.util.SplittableRandom;
-import java.util.stream.IntStream;
 
 /**
- * Four processes make checked round trips until one meets its fate. The others must name it, recover and go on, while a
- * victim that comes back is refused. In the end each process must hold what it held before.
+ * Four processes make checked round trips until one meets its fate. A second may follow at once or during the recovery.
+ * Or the first comes back as a replacement, and it or a member meets a fate while it is admitted. {@link TrialRank} says
+ * what each rank must see.
+ *
+ * @param faults one or two
  */
-record FaultTrial(Fate fate, int victim, Duration delay, Mode mode, int chunkBytes) implements Serializable {
+record FaultTrial(List<Fault> faults, Mode mode, int hidden, int chunkBytes) implements Serializable {
     static final int RANKS = 4;
-
-    /** Enough for the CPU to send its rows straight from the window. */
-    private static final int HIDDEN = 3072;
-
     static final Duration DEADLINE = Duration.ofSeconds(2);
     static final Duration PATIENCE = Duration.ofSeconds(3);
 
-    static FaultTrial draw(Fate fate, SplittableRandom random) {
-        return new FaultTrial(
-                fate,
-                random.nextInt(RANKS),
-                Duration.ofNanos(random.nextLong(200_000_000)),
-                Mode.values()[random.nextInt(Mode.values().length)],
-                random.nextBoolean() ? 8192 : 1 << 20);
+    /** Enough for the CPU to send its rows straight from the window. Such trials cost several times as much. */
+    private static final int WIDE = 3072;
+
+    private static final int NARROW = 128;
+
+    static FaultTrial single(Fate fate, SplittableRandom random) {
+        return of(random, Fault.draw(random.nextInt(RANKS), fate, Call.STEPS, random));
+    }
+
+    /** With a second fault in that call. Only a process that has lived on can be its rank's replacement. */
+    static FaultTrial twofold(Call call, List<Fate> fates, SplittableRandom random) {
+        List<Fate> firstFates = fates.stream()
+                .filter(fate -> !isInReplacing(call) || (fate != Fate.KILLED && fate != Fate.EXITS))
+                .toList();
+        Fate firstFate = firstFates.get(random.nextInt(firstFates.size()));
+        Fate secondFate = fates.get(random.nextInt(fates.size()));
+        while (true) {
+            Fault first = Fault.draw(random.nextInt(RANKS), firstFate, Call.STEPS, random);
+            int victim = call == Call.REJOIN ? first.victim() : (first.victim() + random.nextInt(1, RANKS)) % RANKS;
+            Fault second = Fault.draw(victim, secondFate, call, random);
+            if (leavesAQuorum(first, second)) {
+                return of(random, first, second);
+            }
+        }
+    }
+
+    private static boolean leavesAQuorum(Fault first, Fault second) {
+        boolean halfIsSilent = first.isSilent() && second.isSilent() && first.victim() != second.victim();
+        return !halfIsSilent || (first.victim() != 0 && second.victim() != 0);
+    }
+
+    private static FaultTrial of(SplittableRandom random, Fault... faults) {
+        Mode mode = Mode.values()[random.nextInt(Mode.values().length)];
+        int hidden = random.nextInt(6) == 0 ? WIDE : NARROW;
+        return new FaultTrial(List.of(faults), mode, hidden, random.nextBoolean() ? 8192 : 1 << 20);
+    }
+
+    private static boolean isInReplacing(Call call) {
+        return call == Call.ADMIT || call == Call.REJOIN;
+    }
+
+    Fault first() {
+        return faults.getFirst();
+    }
+
+    Fault last() {
+        return faults.getLast();
+    }
+
+    /** Whether the first victim comes back. */
+    boolean replaces() {
+        return isInReplacing(last().call());
+    }
+
+    List<Integer> victims() {
+        return faults.stream().map(Fault::victim).toList();
     }
 
     void runIn(Job job) {
         try {
             job.experts(2 * RANKS)
-                    .hidden(HIDDEN)
+                    .hidden(hidden)
                     .maxTokens(CheckedSteps.TOKENS)
                     .chunkBytes(chunkBytes)
-                    .runUnjoined(this::play);
+                    .runUnjoined(seat -> new TrialRank(this, seat).play());
         } catch (AssertionError e) {
             throw new AssertionError(this + ": " + e.getMessage(), e);
         }
-    }
-
-    private void play(Seat seat) throws Exception {
-        Rank rehearsal = seat.join().recover(seat.backend().longDeadline());
-        new CheckedSteps(rehearsal, mode, _ -> false).run(2);
-        seat.meet();
-        rehearsal.group().close();
-        Set<String> before = Resources.inUse();
-
-        Rank rank = seat.join();
-        Failure failure = runIntoFault(rank);
-        if (rank.index() == victim) {
-            Failure.of(() -> rank.recover(PATIENCE)).is(Kind.LEFT_OUT, Remedy.CLOSE);
-            seat.meet();
-        } else {
-            failure.is(isDeath() ? Kind.PEER_LOST : Kind.TIMEOUT, Remedy.RECOVER)
-                    .blames(victim);
-            carryOn(rank.recover(isDeath() ? seat.backend().longDeadline() : PATIENCE));
-        }
-        Resources.assertNoneBeyond(before);
-    }
-
-    private boolean isDeath() {
-        return fate == Fate.KILLED || fate == Fate.EXITS;
-    }
-
-    private Failure runIntoFault(Rank rank) {
-        var steps = new CheckedSteps(rank, mode, _ -> false);
-        steps.run(1);
-        rank.meet();
-        if (!isDeath()) {
-            rank.group().setTimeout(DEADLINE);
-        }
-        if (rank.index() == victim && isDeath()) {
-            rank.seat().suffer(fate, delay);
-        } else if (rank.index() == victim) {
-            rank.seat().lapse(fate, delay);
-        }
-        return Failure.of(steps::runUntilItFails);
-    }
-
-    private void carryOn(Rank rank) {
-        List<Integer> others =
-                IntStream.range(0, RANKS).filter(r -> r != victim).boxed().toList();
-        assertThat(rank.group().members()).isEqualTo(others);
-        rank.group().setTimeout(rank.backend().longDeadline());
-        var steps = new CheckedSteps(rank, mode, expert -> expert / 2 == victim);
-        steps.assertLostSlotsAreFound();
-        if (!isDeath() && rank.index() == others.getFirst()) {
-            rank.seat().restore(victim, fate);
-        }
-        steps.run(5);
-        rank.meet();
-        steps.run(2);
-        rank.group().close();
     }
 }

@@ -7,6 +7,7 @@ import io.deepep.contract.harness.Jvm;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
@@ -70,6 +71,19 @@ final class Namespaces implements AutoCloseable {
     /** Off its bridge, a host keeps its address and its carrier, and all packets are dropped. */
     void setBridged(int host, String device, boolean bridged) throws IOException, InterruptedException {
         shell(bridges, "ip link set %s-%d %s".formatted(device, host, bridged ? "master br-" + device : "nomaster"));
+    }
+
+    /** Has a host drop the packets of TCP connections that were idle for so long, as a NAT gateway does. Needs nft. */
+    void forgetIdleConnections(int host, Duration idle) throws IOException, InterruptedException {
+        String script = """
+                nft 'add table ip gate; add chain ip gate in { type filter hook input priority 0; }' &&
+                nft 'add rule ip gate in ct state invalid drop' && cd /proc/sys/net/netfilter &&
+                echo 0 > nf_conntrack_tcp_loose && echo %d > nf_conntrack_tcp_timeout_established
+                """.formatted(idle.toSeconds());
+        Jvm.Outcome outcome = run(concat(enter(host), "sh", "-c", script));
+        if (outcome.status() != 0) {
+            abort("cannot track connections with nftables: " + outcome.output());
+        }
     }
 
     /** What to put before a command to run it on a host. */

@@ -3,9 +3,11 @@ package io.deepep.contract;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import io.deepep.contract.harness.Settings;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -104,16 +106,33 @@ class NamespacesTest {
         }
     }
 
+    /** Rank 1's connection to rank 0 carries nothing but probes, the first after 30 s, until rank 2 comes. */
+    @Test
+    void aConnectionToRank0OutlastsAGatewaysMemory() throws Exception {
+        assumeTrue(Settings.FULL, "it takes a minute, so it needs -Ddeepep.test.full");
+        cluster.connect("eth0", "10.0.0.%d/24");
+        cluster.forgetIdleConnections(1, Duration.ofSeconds(34));
+        startNext("10.0.0.1:7000", 0, 3, "job");
+        startNext("10.0.0.1:7000", 1, 3, "job");
+        Thread.sleep(Duration.ofSeconds(45));
+        startNext("10.0.0.1:7000", 0, 3, "job");
+        for (int rank = 0; rank < 3; rank++) {
+            assertThat(linesOf(rank)).contains("job: rank " + rank + " in [[0, 2], [1]]");
+        }
+    }
+
     private void start(String root, List<Integer> hostOfEachRank, String... steps) throws IOException {
         for (int host : hostOfEachRank) {
-            int rank = ranks.size();
-            ProcessBuilder program = ClusterProgram.command(List.of("-Djdk.net.hosts.file=" + hostsFile(host)), steps);
-            program.environment()
-                    .putAll(Map.of(
-                            "DEEPEP_RANK", "" + rank, "DEEPEP_RANKS", "" + hostOfEachRank.size(), "DEEPEP_ROOT", root));
-            ranks.add(cluster.start(
-                    host, program.redirectOutput(folder.resolve("output" + rank).toFile())));
+            startNext(root, host, hostOfEachRank.size(), steps);
         }
+    }
+
+    private void startNext(String root, int host, int count, String... steps) throws IOException {
+        int rank = ranks.size();
+        ProcessBuilder program = ClusterProgram.command(List.of("-Djdk.net.hosts.file=" + hostsFile(host)), steps);
+        program.environment().putAll(Map.of("DEEPEP_RANK", "" + rank, "DEEPEP_RANKS", "" + count, "DEEPEP_ROOT", root));
+        ranks.add(cluster.start(
+                host, program.redirectOutput(folder.resolve("output" + rank).toFile())));
     }
 
     private List<String> linesOf(int rank) throws IOException, InterruptedException {

@@ -212,6 +212,27 @@ class RecoveryTest {
         });
     }
 
+    /** Rank 0, which relays departures, has done its part and left when rank 2 dies. */
+    @BackendTest(value = ONE_BUILD_PROCESSES, nodes = ONE)
+    void aDeathIsNoticedAfterRank0HasLeft(Backend backend) {
+        backend.job(3).run(rank -> {
+            Lane lane = Lanes.standard(rank);
+            UnitStep step = new UnitStep(rank, lane, 1, 0, 3);
+            rank.meet();
+            if (rank.index() == 2) {
+                rank.seat().suffer(Fate.KILLED, Duration.ofMillis(500));
+                return;
+            }
+            step.sendDispatch();
+            if (rank.index() == 0) {
+                rank.group().close();
+            } else {
+                Failure failure = Failure.ofCall(rank, lane::receiveDispatch).is(Kind.PEER_LOST);
+                assertThat(failure.exception().ranks()).contains(2);
+            }
+        });
+    }
+
     /** Those ranks close, and the others go on to the script in a new group. */
     static void afterLosing(Rank rank, List<Integer> lost, Consumer<Rank> script) {
         rank.meet();

@@ -18,6 +18,7 @@ import io.deepep.contract.harness.Rank;
 import io.deepep.contract.harness.Seat;
 import java.time.Duration;
 import java.util.List;
+import java.util.concurrent.locks.LockSupport;
 
 /** A new rank takes a lost one's place between steps. */
 class ReplacementTest {
@@ -76,6 +77,47 @@ class ReplacementTest {
         });
     }
 
+    @BackendTest(value = "cpu-processes", nodes = ONE)
+    void rank0ThatIsRestartedWithJoinIsToldAboutRejoin(Backend backend) {
+        restartWithJoin(backend, 0);
+    }
+
+    @BackendTest(value = "cpu-processes", nodes = ONE)
+    void anotherRankThatIsRestartedWithJoinIsToldAboutRejoin(Backend backend) {
+        restartWithJoin(backend, 1);
+    }
+
+    private static void restartWithJoin(Backend backend, int lost) {
+        backend.job(2).adjust((_, config) -> config.timeout(Duration.ofDays(1))).run(first -> {
+            RecoveryTest.afterLosing(first, List.of(lost), rank -> {
+                rank.meet();
+                UnitLayer.assertGroupWorks(admitAll(rank));
+            });
+            if (first.index() == lost) {
+                Seat seat = first.seat();
+                Failure.of(() -> ExpertGroup.join(seat.rendezvous(), seat.device(), seat.config()))
+                        .is(Kind.RENDEZVOUS)
+                        .mentions("rejoin");
+                seat.meet();
+                UnitLayer.assertGroupWorks(seat.rejoin());
+            }
+        });
+    }
+
+    @BackendTest(value = "cpu-*", nodes = ONE)
+    void aJoinThatNobodyAnswersMentionsRejoin(Backend backend) {
+        backend.job(2)
+                .adjust((_, config) -> config.timeout(Duration.ofMillis(200)))
+                .runUnjoined(seat -> {
+                    if (seat.index() == 1) {
+                        Failure.of(() -> ExpertGroup.join(seat.rendezvous(), seat.device(), seat.config()))
+                                .is(Kind.TIMEOUT)
+                                .blames(0)
+                                .mentions("rejoin");
+                    }
+                });
+    }
+
     private static void rejoinWith(Seat seat, int hidden, Duration timeout) {
         MoeConfig config = MoeConfig.builder()
                 .experts(4)
@@ -88,12 +130,16 @@ class ReplacementTest {
     }
 
     /** Those ranks close and come back, while the others recover and admit them. */
-    static Rank replace(Rank first, List<Integer> lost) throws InterruptedException {
+    static Rank replace(Rank first, List<Integer> lost) {
         Rank[] survivor = new Rank[1];
         RecoveryTest.afterLosing(first, lost, next -> survivor[0] = next);
-        Rank rank = survivor[0] == null ? first.seat().rejoin() : survivor[0];
+        return admitAll(survivor[0] == null ? first.seat().rejoin() : survivor[0]);
+    }
+
+    private static Rank admitAll(Rank member) {
+        Rank rank = member;
         while (rank.group().members().size() < rank.ranks()) {
-            Thread.sleep(20);
+            LockSupport.parkNanos(20_000_000);
             rank = rank.admit();
         }
         return rank;

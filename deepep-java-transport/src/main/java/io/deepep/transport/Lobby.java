@@ -55,8 +55,7 @@ final class Lobby {
                 Duration toTalk = Deadline.shorter(TO_TALK, deadline.remaining());
                 byte[] said = two.allGather(new byte[0], toTalk).get(isAtRoot ? 1 : 0);
                 if (said.length > 0) {
-                    String[] parts = new String(said, UTF_8).split("\n", 2);
-                    return new Welcome(parts[0], parts[1], site.addressOfNewcomer(two.address(), parts[0]));
+                    return read(said, two.address());
                 }
             } catch (TransportException e) {
                 if (e.reason() == TransportException.Reason.SETUP) {
@@ -70,6 +69,17 @@ final class Lobby {
             }
             LockSupport.parkNanos(PAUSE.toNanos());
         }
+    }
+
+    /** @param seen where the member reached this rank */
+    Welcome read(byte[] welcome, InetAddress seen) {
+        String[] parts = new String(welcome, UTF_8).split("\n", 2);
+        try {
+            site.checkAddress(parts[0]);
+        } catch (IllegalArgumentException e) {
+            throw Failures.setup("The group at the job's root did not say where it listens: " + e.getMessage(), e);
+        }
+        return new Welcome(parts[0], parts.length > 1 ? parts[1] : "", site.addressOfNewcomer(seen, parts[0]));
     }
 
     /** Starts to close. A newcomer that was stopped while it talked would hold up a rank that waited for the end. */

@@ -8,7 +8,8 @@ import java.util.function.IntConsumer;
 /** One rank's link to the others of its group, for setting the group up and for noticing who has left. */
 public interface Membership extends AutoCloseable {
     /**
-     * Gives every rank each rank's message, in rank order. All ranks call this equally often.
+     * Gives every rank each rank's message, in rank order. All ranks call this equally often. The caller must not
+     * change the arrays, which threads share.
      *
      * @throws TransportException if a rank leaves without having sent its message, or the timeout passes
      */

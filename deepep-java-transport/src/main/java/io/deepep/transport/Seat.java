@@ -31,7 +31,7 @@ final class Seat {
         Round round = exchange.round(nextRound.getAndIncrement());
         sendPart.run();
         await(round.result(), deadline);
-        List<Integer> missing = round.missing();
+        List<Integer> missing = round.result().isDone() ? List.of() : round.missing();
         if (!round.result().isDone()) {
             throw deadline.missedBy(blame.apply(missing), "take part in an all-gather");
         }

@@ -41,6 +41,15 @@ class RunsTest {
     }
 
     @Test
+    void aReplacementWithAnotherSecretDoesNotEndAJoin() {
+        var rankZero = join("new", 0, 2, LONG);
+        Root lobby = Root.of(address, "new").lobby();
+        var stranger = start(() -> ProcessMembership.join(lobby, 1, 2, JobSecret.of("another"), Duration.ofSeconds(4)));
+        assertFails(stranger, Reason.TIMEOUT, 0);
+        assertGroupForms(rankZero, join("new", 1, 2, LONG));
+    }
+
+    @Test
     void aNewRunWaitsOutALeftoverRankZero() throws Exception {
         var leftover = join("old", 0, 2, BRIEF);
         Jobs.connect(address).close();

@@ -9,5 +9,7 @@ public enum Fate {
     /** SIGSTOP. */
     STOPPED,
     /** Its host's packets are dropped. Only for a job on {@link Hosts}. */
-    CUT_OFF
+    CUT_OFF,
+    /** The rank interrupts its own script, and the job only counts that. */
+    INTERRUPTED
 }

@@ -15,6 +15,7 @@ final class Meeting {
     private final List<Failure> failures = new ArrayList<>();
     private Object[] contributions;
     private int round;
+    private int faults;
 
     Meeting(int ranks) {
         this.ranks = ranks;
@@ -46,6 +47,14 @@ final class Meeting {
         while (!present.isEmpty()) {
             wait();
         }
+    }
+
+    synchronized void countFault() {
+        faults++;
+    }
+
+    synchronized int faults() {
+        return faults;
     }
 
     /** Keeps each rank's first failure. */

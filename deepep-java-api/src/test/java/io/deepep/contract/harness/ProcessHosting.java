@@ -46,6 +46,7 @@ final class ProcessHosting implements Hosting {
                 wire.send(null);
                 Thread.sleep(suffer.delay());
                 worker.inflict(suffer.fate());
+                meeting.countFault();
                 meeting.leaveAndAwaitAll(rank);
                 return false;
             }
@@ -53,6 +54,7 @@ final class ProcessHosting implements Hosting {
                 wire.send(null);
                 Thread.sleep(lapse.delay());
                 setPresent(rank, lapse.fate(), false);
+                meeting.countFault();
             } else if (request instanceof Request.Restore restore) {
                 setPresent(restore.rank(), restore.fate(), true);
                 wire.send(null);
@@ -68,7 +70,7 @@ final class ProcessHosting implements Hosting {
     private void setPresent(int rank, Fate fate, boolean present) throws Exception {
         if (fate == Fate.CUT_OFF) {
             job.hosts().links().setUp(rank, present);
-        } else {
+        } else if (fate == Fate.STOPPED) {
             workers.get(rank).signal(present ? "CONT" : "STOP");
         }
     }

@@ -24,6 +24,8 @@ sealed interface Request extends Serializable {
 
     record Restore(int rank, Fate fate) implements Request {}
 
+    record CountFaults() implements Request {}
+
     /** The worker is free for another job. */
     record Done() implements Request {}
 
@@ -32,6 +34,9 @@ sealed interface Request extends Serializable {
         switch (this) {
             case Gather(Serializable value) -> {
                 return meeting.gather(rank, value);
+            }
+            case CountFaults _ -> {
+                return meeting.faults();
             }
             case Fail(Throwable cause) -> meeting.fail(rank, cause);
             case AwaitOthers _ -> meeting.leaveAndAwaitAll(rank);

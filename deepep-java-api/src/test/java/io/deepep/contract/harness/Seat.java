@@ -14,7 +14,7 @@ import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.stream.IntStream;
 
-/** One rank's place in a job, with or without a group. Only the script's own thread may use it. */
+/** One rank's place in a job, with or without a group. One thread at a time talks to the job. */
 public final class Seat {
     private final Job job;
     private final Rendezvous rendezvous;
@@ -128,6 +128,11 @@ public final class Seat {
         ask(new Request.Restore(rank, fate));
     }
 
+    /** How often a rank has suffered or lapsed by now. */
+    public int faultsSoFar() {
+        return (Integer) ask(new Request.CountFaults());
+    }
+
     void joinAndRun(Script<Rank> script) throws Exception {
         script.run(join());
     }
@@ -155,7 +160,7 @@ public final class Seat {
         }
     }
 
-    private Object ask(Request request) {
+    private synchronized Object ask(Request request) {
         try {
             return parent.handle(request);
         } catch (Exception e) {

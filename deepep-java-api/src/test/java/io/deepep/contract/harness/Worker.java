@@ -69,7 +69,7 @@ final class Worker {
                 process.waitFor();
             }
             case STOPPED -> signal("STOP");
-            case CUT_OFF -> throw new IllegalArgumentException("that befalls a host, not a process");
+            case CUT_OFF, INTERRUPTED -> throw new IllegalArgumentException(fate + " does not befall a process");
         }
     }
 

@@ -10,6 +10,7 @@ import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
@@ -59,15 +60,13 @@ final class Agreement {
             mine = encode(e instanceof TransportException known ? known : Errors.setup("Could not connect: " + e, e));
         }
         List<byte[]> all = membership.allGather(mine, remaining().plus(GRACE));
-        for (byte[] theirs : all) {
-            if (theirs[0] != 0) {
-                TransportException failure = decode(theirs, cause);
-                if (failure.reason() == Reason.SETUP) {
-                    // If a rank died after its report, this fails and names the true cause.
-                    var _ = membership.allGather(new byte[0], remaining().plus(GRACE));
-                }
-                throw failure;
+        Optional<TransportException> failure = firstFailure(all, cause);
+        if (failure.isPresent()) {
+            if (failure.get().reason() == Reason.SETUP) {
+                // If a rank died after its report, this fails and names the true cause.
+                var _ = membership.allGather(new byte[0], remaining().plus(GRACE));
             }
+            throw failure.get();
         }
         return all.stream()
                 .map(theirs -> Arrays.copyOfRange(theirs, 1, theirs.length))
@@ -81,7 +80,7 @@ final class Agreement {
         });
     }
 
-    private static byte[] encode(TransportException failure) {
+    static byte[] encode(TransportException failure) {
         byte[] text = String.valueOf(failure.getMessage()).getBytes(UTF_8);
         List<Integer> ranks = failure.ranks();
         var out = ByteBuffer.allocate(1 + Integer.BYTES * (1 + ranks.size()) + text.length);
@@ -90,11 +89,40 @@ final class Agreement {
         return out.put(text).array();
     }
 
-    private static TransportException decode(byte[] failure, @Nullable Throwable ownCause) {
+    /** A report that cannot be read counts as its sender's failure. */
+    static Optional<TransportException> firstFailure(List<byte[]> reports, @Nullable Throwable ownCause) {
+        for (int rank = 0; rank < reports.size(); rank++) {
+            byte[] report = reports.get(rank);
+            if (report.length == 0 || report[0] != 0) {
+                int sender = rank;
+                return decode(report, reports.size(), ownCause).or(() -> Optional.of(unreadable(sender, report)));
+            }
+        }
+        return Optional.empty();
+    }
+
+    private static Optional<TransportException> decode(byte[] failure, int allRanks, @Nullable Throwable ownCause) {
+        if (failure.length < 1 + Integer.BYTES) {
+            return Optional.empty();
+        }
         var in = ByteBuffer.wrap(failure).order(LITTLE_ENDIAN);
-        Reason reason = Reason.values()[in.get() - 1];
+        int reason = in.get() - 1;
+        int count = in.getInt();
+        if (reason < 0 || reason >= Reason.values().length || count < 0 || count > in.remaining() / Integer.BYTES) {
+            return Optional.empty();
+        }
         List<Integer> ranks =
-                IntStream.generate(in::getInt).limit(in.getInt()).boxed().toList();
-        return new TransportException(reason, ranks, UTF_8.decode(in).toString(), ownCause);
+                IntStream.generate(in::getInt).limit(count).boxed().toList();
+        if (ranks.stream().anyMatch(rank -> rank < 0 || rank >= allRanks)) {
+            return Optional.empty();
+        }
+        return Optional.of(new TransportException(
+                Reason.values()[reason], ranks, UTF_8.decode(in).toString(), ownCause));
+    }
+
+    private static TransportException unreadable(int rank, byte[] report) {
+        String message = "The %d bytes that rank %d sent while connecting are no report:".formatted(report.length, rank)
+                + " every rank needs the same version of the library";
+        return new TransportException(Reason.MISMATCH, List.of(rank), message, null);
     }
 }

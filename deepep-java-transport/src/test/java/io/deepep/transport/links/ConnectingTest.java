@@ -181,6 +181,24 @@ final class ConnectingTest {
         }
     }
 
+    /** Rank 0 has reported that all is well, and leaves while rank 1 waits for its answer. */
+    @Test
+    void aRankThatLeavesEndsTheWaitForItsAnswer() throws IOException {
+        try (var silent = new ServerSocket(0, 8, LOOPBACK)) {
+            var card = new Card(new InetSocketAddress(LOOPBACK, silent.getLocalPort()), 0, 1, 1, 0, 0);
+            var calls = start(2, (membership, rank) -> {
+                if (rank == 1) {
+                    return connect(membership, rank, 2, Duration.ofDays(1));
+                }
+                new Agreement(membership, LONG).gather(card::encode);
+                assertThatThrownBy(() -> membership.allGather(new byte[1], Duration.ofMillis(200)))
+                        .isInstanceOf(TransportException.class);
+                return null;
+            });
+            assertAllFail(calls.subList(1, 2), Reason.PEER_LOST, "rank 0");
+        }
+    }
+
     @Test
     void ranksThatUcxCannotJoinFailTogether() {
         Ucx.assumeInstalled();
