@@ -22,20 +22,48 @@ struct TopTwo {
     }
 };
 
-// Masks the largest key, the first of equals, and gives every thread its index; or -1 if all are masked. A thread uses
-// only its own keys.
-__device__ inline int takeLargest(float* keys, int count) {
-    float best = masked();
-    int bestIndex = 0;
-    forOwnElements(count, [&](int index) {
-        if (keys[index] > best) {
-            best = keys[index];
-            bestIndex = index;
-        }
+// A thread's largest value, the first of equals.
+struct Largest {
+    float value;
+    int index;
+    bool isTied;
+
+    __device__ void add(float candidate, int at) {
+        isTied = candidate == value || (isTied && candidate < value);
+        if (candidate <= value) return;
+        value = candidate;
+        index = at;
+    }
+};
+
+// Keys have replaced the logits in shared memory, so a tie reads them again.
+__device__ inline float logitOf(const GateInput& input, i64 token, int expert) {
+    float logit;
+    withTokenType(input.type, [&](auto tag) {
+        using Element = typename decltype(tag)::Element;
+        const Element* row = reinterpret_cast<const Element*>(input.logits.at(token));
+        logit = Channels<decltype(tag), Element>::widen(row[expert]).values[0];
     });
-    float largest = warpMax(best);
-    int taken = -warpMax(best == largest ? -bestIndex : -count);
-    if (largest == masked()) return -1;
+    return logit;
+}
+
+// Masks the largest key, and gives every thread its index; or -1 if all are masked. Of equal keys it takes the one with
+// the largest logitAt(index), and then the first. A thread uses only its own keys.
+template <typename Logit>
+__device__ inline int takeLargest(float* keys, int count, Logit logitAt) {
+    Largest own{masked()};
+    forOwnElements(count, [&](int index) { own.add(keys[index], index); });
+    float key = warpMax(own.value), largest = key;
+    if (key == masked()) return -1;
+    u32 holders = __ballot_sync(kAllLanes, own.value == key);
+    if (__any_sync(kAllLanes, own.value == key && (own.isTied || __popc(holders) > 1))) {
+        own = {masked()};
+        forOwnElements<1>(count, [&](int index) {
+            if (keys[index] == key) own.add(logitAt(index), index);
+        });
+        largest = warpMax(own.value);
+    }
+    int taken = -warpMax(own.value == largest ? -own.index : -count);
     if (taken % kWarpSize == threadInWarp()) keys[taken] = masked();
     return taken;
 }
@@ -68,14 +96,30 @@ __device__ inline void scoreGroups(const GateRule& rule, const GateRows& rows, i
     }
 }
 
+// The logit of the expert that would be chosen first of some.
+__device__ inline float logitOfBest(const GateInput& input, i64 token, const float* keys, int first, int end) {
+    float key = masked(), logit = masked();
+#pragma unroll 1
+    for (int expert = first; expert < end; expert++) {
+        if (keys[expert] < key) continue;
+        logit = fmaxf(keys[expert] == key ? logit : masked(), logitOf(input, token, expert));
+        key = keys[expert];
+    }
+    return logit;
+}
+
 // Masks the keys outside the best groups.
-__device__ inline void limitToGroups(const GateRule& rule, const GateRows& rows, int experts) {
-    int groupSize = experts / rule.groups;
+__device__ inline void limitToGroups(const GateInput& input, i64 token, const GateRows& rows) {
+    const GateRule& rule = input.rule;
+    int experts = input.logits.columns, groupSize = experts / rule.groups;
+    auto logitAt = [&](int group) {
+        return logitOfBest(input, token, rows.values, group * groupSize, (group + 1) * groupSize);
+    };
     __syncwarp();
     scoreGroups(rule, rows, groupSize);
     __syncwarp();
 #pragma unroll 1
-    for (int kept = 0; kept < rule.keptGroups; kept++) takeLargest(rows.groupScores, rule.groups);
+    for (int kept = 0; kept < rule.keptGroups; kept++) takeLargest(rows.groupScores, rule.groups, logitAt);
     __syncwarp();
     forOwnElements(experts, [&](int expert) {
         bool wasLeft = rows.groupScores[expert / groupSize] != masked();
@@ -84,10 +128,11 @@ __device__ inline void limitToGroups(const GateRule& rule, const GateRows& rows,
 }
 
 // Each slot's id is written by the thread that owns the slot.
-__device__ inline void chooseExperts(const GateRows& rows, int experts, int topK) {
+__device__ inline void chooseExperts(const GateInput& input, i64 token, const GateRows& rows, int topK) {
 #pragma unroll 1
     for (int slot = 0; slot < topK; slot++) {
-        int id = takeLargest(rows.values, experts);
+        int id =
+            takeLargest(rows.values, input.logits.columns, [&](int expert) { return logitOf(input, token, expert); });
         if (slot % kWarpSize == threadInWarp()) rows.slotIds[slot] = id;
     }
 }
@@ -101,8 +146,8 @@ __device__ inline void gateToken(const GateInput& input, const GateTensors& tens
     if (tensors.scores.isPresent()) {
         forOwnElements(experts, [&](int expert) { floatRow(tensors.scores, token)[expert] = rows.scores[expert]; });
     }
-    if (rule.keptGroups < rule.groups) limitToGroups(rule, rows, experts);
-    chooseExperts(rows, experts, topK);
+    if (rule.keptGroups < rule.groups) limitToGroups(input, token, rows);
+    chooseExperts(input, token, rows, topK);
     weighSlots(rule, rows, topK);
     forOwnSlots(topK, [&](int slot) {
         storeElement(tensors.ids.at(token, slot), tensors.ids.elementBytes, rows.slotIds[slot]);

@@ -9,8 +9,8 @@ import io.deepep.internal.GateSettings;
  * Gate gate = Gate.sigmoid().withGroups(8, 4, Gate.GroupScore.TOP_TWO_SUM).renormalized().withScale(2.5f);
  * }
  *
- * <p>Slots are filled in descending order of score plus {@link Gating#withBias bias}, in F32. Among equals, experts and
- * groups alike, the lower number comes first. A weight is its expert's score, without the bias.
+ * <p>Slots are filled in descending order of score plus {@link Gating#withBias bias}, in F32. Among equals the larger
+ * logit comes first, and then the lower number; a group has the logit of its best expert. A weight is its expert's score, without the bias.
  *
  * <p>A logit that is -∞ or a NaN masks its expert, which scores 0 and is never chosen. Slots for which no expert is left
  * are empty, with id -1 and weight 0. No score or weight is ever a NaN.

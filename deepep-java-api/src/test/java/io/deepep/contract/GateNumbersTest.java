@@ -101,6 +101,34 @@ class GateNumbersTest {
     }
 
     @BackendTest(value = EVERY_BUILD, nodes = Nodes.ONE)
+    void logitsDecideBetweenExpertsAndGroupsWhoseScoresRoundAlike(Backend backend) {
+        backend.job(1).experts(68).run(rank -> {
+            // Experts 1, 33 and 65 fall to one thread of a warp.
+            float[][] tokens = {{18, 30, 22, 25}, {-120, -95, -100, -90}, {40, 50, 50, 19}};
+            int[] experts = {1, 33, 65, 40};
+            Matrix logits = Matrix.ofValues(BF16, 3, 68, (token, expert) -> -200);
+            for (int token = 0; token < 3; token++) {
+                for (int i = 0; i < 4; i++) {
+                    logits.setBits(token, experts[i], Float.floatToRawIntBits(tokens[token][i]) >>> 16);
+                }
+            }
+            Matrix plain = run(rank, GateCase.of(plain(true, false), logits, null, 2))
+                    .ids
+                    .read();
+            assertThat(idsOf(plain, 0)).containsExactly(33, 40);
+            assertThat(idsOf(plain, 1)).containsExactly(40, 33);
+            assertThat(idsOf(plain, 2)).containsExactly(33, 65);
+
+            var bestOfTwoGroups = new ReferenceGate(true, 2, 1, 1, false, 1);
+            Matrix grouped =
+                    run(rank, GateCase.of(bestOfTwoGroups, logits, null, 2)).ids.read();
+            assertThat(idsOf(grouped, 0)).containsExactly(33, 1);
+            assertThat(idsOf(grouped, 1)).containsExactly(40, 65);
+            assertThat(idsOf(grouped, 2)).containsExactly(33, 1);
+        });
+    }
+
+    @BackendTest(value = EVERY_BUILD, nodes = Nodes.ONE)
     void tiesMasksAndInfinitiesHaveTheirDefinedResults(Backend backend) {
         backend.job(1).run(rank -> {
             Matrix logits = rows(

@@ -36,15 +36,18 @@ public record ReferenceGate(
             keys[expert] = isMasked(logits[expert]) ? Float.NaN : (float) roundedScores[expert] + (float) bias[expert];
         }
         float[] groupScores = new float[groups];
+        double[] groupLogits = new double[groups];
         for (int group = 0; group < groups; group++) {
-            groupScores[group] = best(keys, IntStream.range(group * size, (group + 1) * size), summed).stream()
+            List<Integer> top = best(keys, logits, IntStream.range(group * size, (group + 1) * size), summed);
+            groupLogits[group] = top.isEmpty() ? 0 : logits[top.getFirst()];
+            groupScores[group] = top.stream()
                     .map(expert -> keys[expert])
                     .reduce((first, second) -> Math.max(first + second, -Float.MAX_VALUE))
                     .orElse(Float.NaN);
         }
-        IntStream candidates = best(groupScores, IntStream.range(0, groups), keptGroups).stream()
+        IntStream candidates = best(groupScores, groupLogits, IntStream.range(0, groups), keptGroups).stream()
                 .flatMapToInt(group -> IntStream.range(group * size, (group + 1) * size));
-        List<Integer> chosen = best(keys, candidates, topK);
+        List<Integer> chosen = best(keys, logits, candidates, topK);
         return IntStream.range(0, topK)
                 .map(slot -> slot < chosen.size() ? chosen.get(slot) : -1)
                 .toArray();
@@ -72,10 +75,11 @@ public record ReferenceGate(
         return slope;
     }
 
-    private static List<Integer> best(float[] keys, IntStream indices, int count) {
+    private static List<Integer> best(float[] keys, double[] logits, IntStream indices, int count) {
         return indices.filter(index -> !isMasked(keys[index]))
                 .boxed()
                 .sorted(Comparator.<Integer>comparingDouble(index -> -keys[index])
+                        .thenComparingDouble(index -> 0 - logits[index])
                         .thenComparing(index -> index))
                 .limit(count)
                 .toList();

@@ -8,24 +8,24 @@ import io.deepep.kernels.Plane;
 import java.util.Arrays;
 
 /**
- * Chooses tokens' experts by their keys, which are the scores plus the bias. Keys are held as integers of the same order,
- * whose maxima need no branches. gate_forward.cuh is its twin.
+ * Chooses tokens' experts by their keys, which are the scores plus the bias. A key is held as an integer of the same
+ * order, whose maxima need no branches, above its logit, which breaks ties. gate_forward.cuh is its twin.
  */
 final class GateForward {
-    private static final int NO_KEY = keyOf(MASKED);
+    private static final long NO_KEY = keyOf(MASKED, MASKED);
 
     private final GateScores token;
     private final float[] bias;
-    private final int[] keys;
-    private final int[] groupKeys;
+    private final long[] keys;
+    private final long[] groupKeys;
     private final int[] bestGroups;
 
     GateForward(GateScores token) {
         this.token = token;
         int experts = token.scores.length;
         bias = new float[experts];
-        keys = new int[experts];
-        groupKeys = new int[Math.min(experts, GateRule.MAX_GROUPS)];
+        keys = new long[experts];
+        groupKeys = new long[Math.min(experts, GateRule.MAX_GROUPS)];
         bestGroups = new int[groupKeys.length];
     }
 
@@ -53,7 +53,8 @@ final class GateForward {
     private void makeKeys() {
         for (int expert = 0; expert < keys.length; expert++) {
             float biased = token.scores[expert] + bias[expert];
-            keys[expert] = token.logits[expert] == MASKED || Float.isNaN(biased) ? NO_KEY : keyOf(biased);
+            float logit = token.logits[expert];
+            keys[expert] = logit != MASKED && biased > MASKED ? keyOf(biased, logit) : NO_KEY;
         }
     }
 
@@ -75,24 +76,24 @@ final class GateForward {
         }
     }
 
-    /** Only a group with nothing to choose has no key, even if the sum overflows. */
-    private int groupKey(int start, int end, boolean sumsTopTwo) {
-        int first = NO_KEY;
-        int second = NO_KEY;
+    /** It has the logit of its best expert. Only a group with nothing to choose has no key, even if the sum overflows. */
+    private long groupKey(int start, int end, boolean sumsTopTwo) {
+        long first = NO_KEY;
+        long second = NO_KEY;
         for (int expert = start; expert < end; expert++) {
             second = Math.max(second, Math.min(first, keys[expert]));
             first = Math.max(first, keys[expert]);
         }
         return sumsTopTwo && second != NO_KEY
-                ? keyOf(Math.max(valueOf(first) + valueOf(second), -Float.MAX_VALUE))
+                ? withValue(first, Math.max(valueOf(first) + valueOf(second), -Float.MAX_VALUE))
                 : first;
     }
 
     /** Lists the indices of the largest keys, descending and with the first of equals first, and then -1. */
-    private static void findLargest(int[] keys, int count, int[] indices, int wanted) {
+    private static void findLargest(long[] keys, int count, int[] indices, int wanted) {
         Arrays.fill(indices, 0, wanted, -1);
         int found = 0;
-        int toBeat = NO_KEY;
+        long toBeat = NO_KEY;
         for (int index = 0; index < count; index++) {
             if (keys[index] > toBeat) {
                 found = Math.min(found + 1, wanted);
@@ -117,13 +118,17 @@ final class GateForward {
         }
     }
 
-    /** A sum with a score is never -0, so equal values have equal keys. */
-    private static int keyOf(float value) {
-        return flipNegative(Float.floatToRawIntBits(value));
+    /** A sum with a score is never -0, and nor is one with +0, so equal numbers have equal keys. */
+    private static long keyOf(float value, float logit) {
+        return withValue(flipNegative(Float.floatToRawIntBits(logit + 0f)) ^ Integer.MIN_VALUE, value);
     }
 
-    private static float valueOf(int key) {
-        return Float.intBitsToFloat(flipNegative(key));
+    private static long withValue(long key, float value) {
+        return (long) flipNegative(Float.floatToRawIntBits(value)) << Integer.SIZE | Integer.toUnsignedLong((int) key);
+    }
+
+    private static float valueOf(long key) {
+        return Float.intBitsToFloat(flipNegative((int) (key >> Integer.SIZE)));
     }
 
     private static int flipNegative(int bits) {
