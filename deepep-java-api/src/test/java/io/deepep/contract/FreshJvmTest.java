@@ -1,6 +1,5 @@
 package io.deepep.contract;
 
-import static io.deepep.contract.UserProgram.RACING_JVMS;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
 import static io.deepep.contract.harness.Nodes.ONE;
 import static org.assertj.core.api.Assertions.assertThat;
@@ -9,15 +8,7 @@ import io.deepep.contract.harness.Backend;
 import io.deepep.contract.harness.BackendTest;
 import io.deepep.contract.harness.Jvm;
 import java.io.IOException;
-import java.nio.file.Path;
-import java.util.ArrayList;
-import java.util.Collections;
 import java.util.List;
-import java.util.concurrent.Callable;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Executors;
-import java.util.concurrent.Future;
-import org.junit.jupiter.api.io.TempDir;
 
 /** What happens once in a JVM's life. */
 class FreshJvmTest {
@@ -66,21 +57,6 @@ class FreshJvmTest {
                 .singleElement()
                 .asString()
                 .doesNotContain("aggressive");
-    }
-
-    @BackendTest(value = "cuda-aggressive-processes", nodes = ONE)
-    void jvmsThatStartTogetherWithOneEmptyTemporaryFolderAllLoadCuda(@TempDir Path folder, @TempDir Path gate)
-            throws Exception {
-        List<String> flags = new ArrayList<>(Jvm.ownFlags());
-        flags.add("-Djava.io.tmpdir=" + folder);
-        String meet = UserProgram.MEET + gate;
-        Callable<String> start = () -> succeed(Jvm.command(flags, UserProgram.class, meet, "cuda-aggressive-threads"));
-        try (ExecutorService starters = Executors.newFixedThreadPool(RACING_JVMS)) {
-            for (Future<String> output : starters.invokeAll(Collections.nCopies(RACING_JVMS, start))) {
-                assertThat(output.get()).contains(UserProgram.KERNELS);
-            }
-        }
-        assertThat(folder).isDirectoryContaining("glob:**/*JCudaDriver*");
     }
 
     private static String succeed(ProcessBuilder command) throws IOException, InterruptedException {

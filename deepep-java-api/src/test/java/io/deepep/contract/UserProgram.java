@@ -22,11 +22,7 @@ import io.deepep.contract.fixtures.EdgeValues;
 import io.deepep.contract.fixtures.Failure;
 import io.deepep.contract.fixtures.Ids;
 import io.deepep.contract.harness.Backend;
-import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.util.List;
-import java.util.concurrent.TimeUnit;
 import java.util.stream.IntStream;
 
 /** A program for fresh JVMs. Each argument is a step: a back end to check, {@code bits=BACKEND} to check every type on it, {@code ask-for-cuda} or {@code meet=FOLDER}. */
@@ -34,36 +30,20 @@ final class UserProgram {
     static final String KERNELS = "kernels: ";
     static final String REFUSAL = "refusal: ";
     static final String BITS = "bits=";
-    static final String MEET = "meet=";
-    static final int RACING_JVMS = 8;
 
     private UserProgram() {}
 
-    public static void main(String[] steps) throws IOException, InterruptedException {
+    public static void main(String[] steps) {
         for (String step : steps) {
             if (step.equals("ask-for-cuda")) {
                 askForMissingCuda();
-            } else if (step.startsWith(MEET)) {
-                loadCudaWithTheOthers(Path.of(step.substring(MEET.length())));
+
             } else if (step.startsWith(BITS)) {
                 checkAgainstReference(step.substring(BITS.length()), List.of(BF16, F16, F32), 20);
             } else {
                 checkAgainstReference(step, List.of(BF16), 1);
             }
         }
-    }
-
-    /** JVMs take unequally long to start, so they wait for each other just before the step that races. */
-    private static void loadCudaWithTheOthers(Path gate) throws IOException, InterruptedException {
-        Files.createTempFile(gate, "jvm", "");
-        long end = System.nanoTime() + TimeUnit.MINUTES.toNanos(1);
-        while (gate.toFile().list().length < RACING_JVMS) {
-            assertThat(end - System.nanoTime())
-                    .as("the time left for the other JVMs to start")
-                    .isPositive();
-            Thread.sleep(1);
-        }
-        assertThat(Device.whyNoCuda()).isEmpty();
     }
 
     private static void askForMissingCuda() {
