@@ -39,7 +39,7 @@ __device__ inline void sendCounts(const Group& group, int chunks) {
     }
 }
 
-// The first warp records the first id that is out of range, if any. There are no more chunks than lanes.
+// The first warp records the first bad id, if any. There are no more chunks than lanes.
 __device__ inline void findBadId(const Group& group, const Plane& ids, int chunks, Fault& fault) {
     if (threadIdx.x >= kWarpSize) return;
     int slot = threadIdx.x < chunks ? chunkCounts(group, threadIdx.x)[group.maxBins] : kNoBadSlot;

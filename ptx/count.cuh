@@ -30,10 +30,16 @@ __device__ inline int localExperts(const Group& group) {
     return group.binStarts[group.rank + 1] - group.binStarts[group.rank] - 1;
 }
 
-// `slot` counts through all tokens.
+// Whether a slot's expert is on no rank, and the caller did not choose to drop such slots.
+__device__ inline bool isRefusedAsLost(const Group& group, int id, int home) {
+    return __builtin_expect(home == kNoHome && id >= 0, false) && !group.state->dropsLostSlots;
+}
+
+// For an id that is out of range, or else refused as lost. `slot` counts through all tokens.
 __device__ inline Fault badIdFault(const Group& group, const Plane& ids, int slot) {
     int token = slot / group.topK;
-    return {kCauseBadId, loadElement(ids.at(token, slot % group.topK), ids.elementBytes), group.experts, token};
+    i64 id = loadElement(ids.at(token, slot % group.topK), ids.elementBytes);
+    return {id >= 0 && id < group.experts ? kCauseLostExpert : kCauseBadId, id, group.experts, token};
 }
 
 __device__ inline u64 mix(u64 bits) {
@@ -144,6 +150,7 @@ __device__ inline void countTile(const Group& group, const Route& route, const P
     __syncthreads();
     int home =
         id < 0 ? kNoHome : homeOf(group, id, [&] { return keyOf(group, keys, token, scratch.ids + tokenStart); });
+    if (isRefusedAsLost(group, id, home)) atomicMin(&scratch.firstBadSlot, token * topK + slot);
     scratch.homes[threadIdx.x] = home;
     __syncthreads();
 

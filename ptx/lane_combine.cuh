@@ -147,11 +147,10 @@ __device__ inline void endStep(const Group& group, const Lane& lane, const Turn&
         storeFresh(group.mailbox->heartbeat, clockNs());
     }
     int guilty = findPeer(group, [&](int peer) { return faultFrom(peer).cause != kCauseNone; });
-    if (threadIdx.x != 0) return;
     if (guilty != kNoPeer) {
-        reportRefusal(group, turn, lane.report->refused, faultFrom(guilty), guilty);
+        if (threadIdx.x == 0) reportRefusal(group, turn, lane.report->refused, faultFrom(guilty), guilty);
     } else if (tokens > room) {
-        reportRefusal(group, turn, lane.report->refused, {kCauseYTooSmall, tokens, room}, group.rank);
+        breakOverOwnFault(group, turn, {kCauseYTooSmall, tokens, room});
     }
 }
 

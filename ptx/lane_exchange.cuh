@@ -71,19 +71,13 @@ __device__ inline void startPhase(const Group& group, const Lane& lane, const Pa
     followStream();
 }
 
-__device__ __noinline__ void refuseOutOfOrder(const Group group, const Turn turn, Failure& report, int due) {
-    reportRefusal(group, turn, report, {kCauseOutOfOrder, due}, group.rank);
-}
-
 // Each block counts its own phases, so that none can see a count that another has advanced.
 __device__ inline Outcome takeTurn(const Group& group, const Lane& lane, LanePhase phase, Progress progress) {
     int due = progress.phasesRun % kLanePhaseCount;
     if (__builtin_expect(__syncthreads_or(progress.broken != 0), false)) return Outcome::kBroken;
     if (__builtin_expect(due != phase, false)) {
-        if (blockIdx.x == 0 && threadIdx.x == 0) {
-            refuseOutOfOrder(group, laneTurn(group, lane, phase, progress), lane.report->refused, due);
-        }
-        return Outcome::kRefused;
+        if (blockIdx.x == 0) breakOverOwnFault(group, laneTurn(group, lane, phase, progress), {kCauseOutOfOrder, due});
+        return Outcome::kBroken;
     }
     if (threadIdx.x == 0) lane.blocks[blockIdx.x].phasesRun = progress.phasesRun + 1;
     return Outcome::kGo;

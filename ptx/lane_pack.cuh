@@ -245,7 +245,7 @@ __device__ inline void receiveDispatch(const Group& group, const Lane& lane) {
         readTokens(lane, turn, tallies, peeked);
         int terms = packArrivals(group, lane, own, tallies, position);
         if (threadIdx.x == 0) lane.blocks[blockIdx.x].terms = terms;
-    } else if (outcome != Outcome::kRefused && publishes() && warpInBlock() == 0) {
+    } else if (publishes() && warpInBlock() == 0) {
         publishNothing(group, lane);
     }
 }

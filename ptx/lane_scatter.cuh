@@ -22,10 +22,14 @@ __device__ inline SlotPair loadIds(const Group& group, const Plane& ids, int tok
     return {load(threadInWarp()), group.topK > kWarpSize ? load(threadInWarp() + kWarpSize) : -1};
 }
 
-// A bad id is noted, and then counts as empty.
+// A bad id then counts as empty.
+__device__ inline void noteBadSlot(const Lane& lane, int slotInBatch) {
+    atomicMax(&lane.state->badSlotComplement, ~u32(slotInBatch));
+}
+
 __device__ inline int checkedId(const Group& group, const Lane& lane, i64 id, int slotInBatch) {
     if (__builtin_expect(id >= -1 && id < group.experts, true)) return id;
-    atomicMax(&lane.state->badSlotComplement, ~u32(slotInBatch));
+    noteBadSlot(lane, slotInBatch);
     return -1;
 }
 
@@ -45,12 +49,17 @@ __device__ inline Homes findHomes(const Group& group, const Lane& lane, const Ba
                                   bool hasReplicas) {
     int slot = token * group.topK + threadInWarp();
     int low = checkedId(group, lane, ids.low, slot), high = checkedId(group, lane, ids.high, slot + kWarpSize);
+    Homes homes;
     if (__builtin_expect(!hasReplicas, true)) {
-        return {low < 0 ? kNoHome : group.choices[low], high < 0 ? kNoHome : group.choices[high]};
+        homes = {low < 0 ? kNoHome : group.choices[low], high < 0 ? kNoHome : group.choices[high]};
+    } else {
+        u64 key = keyOf(group, batch.keys, token, low, high);
+        auto home = [&](int id) { return id < 0 ? kNoHome : homeOf(group, id, [&] { return key; }); };
+        homes = {home(low), home(high)};
     }
-    u64 key = keyOf(group, batch.keys, token, low, high);
-    auto home = [&](int id) { return id < 0 ? kNoHome : homeOf(group, id, [&] { return key; }); };
-    return {home(low), home(high)};
+    if (isRefusedAsLost(group, low, homes.low)) noteBadSlot(lane, slot);
+    if (isRefusedAsLost(group, high, homes.high)) noteBadSlot(lane, slot + kWarpSize);
+    return homes;
 }
 
 // Where one warp's token goes: the shifts of its distinct ranks in ascending order, and each slot's home.

@@ -2,6 +2,8 @@
 // see the classes named here, in io.deepep.kernels. PtxLayoutTest checks every constant below against them.
 #pragma once
 
+#include <cstddef>
+
 using i64 = long long;
 using u64 = unsigned long long;
 using u32 = unsigned;
@@ -53,6 +55,7 @@ enum Cause {
     kCauseAborted = 11,
     kCauseOutOfOrder = 12,
     kCauseYTooSmall = 13,
+    kCauseLostExpert = 15,
 };
 
 struct Fault {
@@ -94,6 +97,7 @@ struct State {
     i64 epoch, broken, skipping, peerAlignment, placement, operation, anyGaveUp;
     int claimedShares, breaking;
     i64 earlierRounds, roundsBegun;
+    i64 dropsLostSlots, usedBytes;
 };
 
 struct Mailbox {
@@ -114,6 +118,8 @@ constexpr int kMessageBytes = 272;
 constexpr int kFailureBytes = 256;
 constexpr int kInboxBytes = 808;
 constexpr int kMailboxBytes = 94976;
+constexpr int kStateDropsLostSlots = 80;
+static_assert(offsetof(State, dropsLostSlots) == kStateDropsLostSlots, "see WindowLayout");
 static_assert(sizeof(Message) == kMessageBytes && sizeof(Failure) == kFailureBytes, "see Inbox and Failure");
 static_assert(sizeof(Inbox) == kInboxBytes && sizeof(Mailbox) == kMailboxBytes, "see Inbox and Mailbox");
 

@@ -111,6 +111,11 @@ __device__ inline void breakOverMismatch(const Group& group, const Turn& turn, i
     breakGroup(group);
 }
 
+// Breaks the group over a mistake that only this rank knows of. If it carried on, it would be out of step.
+__device__ inline void breakOverOwnFault(const Group& group, const Turn& turn, Fault fault) {
+    breakOverMismatch(group, turn, group.rank, fault);
+}
+
 // Any one thread.
 __device__ inline bool isLost(const Group& group, const Turn& turn, int peer) {
     if (loadFresh(group.mailbox->gone[peer]) == 0 && (!turn.isInLane() || loadFresh(turn.leftWord(peer)) == 0)) {

@@ -4,7 +4,8 @@ import io.deepep.internal.CombineRequest;
 
 /**
  * The tensors of one combine. Immutable and reusable. All ranks must use the same type, and all or none must give
- * weights, and likewise values. No output may overlap another tensor of the call, except that the bias may be {@code y}.
+ * weights, and likewise values. An output that overlaps another tensor of the call is refused, except that the bias may
+ * be {@code y} itself.
  */
 public interface Combine {
     /**

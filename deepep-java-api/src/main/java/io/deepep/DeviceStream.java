@@ -11,6 +11,10 @@ public interface DeviceStream extends AutoCloseable {
     /**
      * Copies between tensors of one type and shape, either both {@link Tensor#transposed} or neither. A copy within the
      * GPU only enqueues. A copy to or from the host first waits as {@link #await} does, and has finished when it returns.
+     * Tensors that overlap in part are refused.
+     *
+     * @throws MoeException from a GPU to the host, if the group has broken or a call on this stream was refused, and nothing
+     *     has reported that. A refusal then breaks the group, so call {@link ExpertGroup#synchronize} first.
      */
     void copy(Tensor from, Tensor to);
 
@@ -39,8 +43,9 @@ public interface DeviceStream extends AutoCloseable {
     void await();
 
     /**
-     * Records what {@code work} enqueues on this stream, without running it. The work must not synchronise. On the CPU,
-     * each replay runs {@code work} itself.
+     * Records what {@code work} enqueues on this stream, without running it. It refuses calls that synchronise,
+     * and calls on a stream that has not joined the capture by waiting for an event of it. On the CPU each replay runs {@code
+     * work} itself, and the first refuses the same calls; there, tensors that no group allocated count as the host's.
      */
     DeviceGraph capture(Runnable work);
 

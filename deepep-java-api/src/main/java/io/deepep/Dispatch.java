@@ -4,8 +4,8 @@ import io.deepep.internal.DispatchRequest;
 
 /**
  * The tensors of one dispatch. Immutable and reusable. Each tensor on the receiving side needs at least the route's
- * rows; rows past those are left alone. All ranks must use the same types, quantisation and optional parts. No output
- * may overlap another tensor of the call.
+ * rows; rows past those are left alone. All ranks must use the same types, quantisation and optional parts. An output
+ * that overlaps another tensor of the call is refused.
  */
 public interface Dispatch {
     /**

@@ -3,6 +3,7 @@ package io.deepep;
 import io.deepep.internal.Lineage;
 import java.time.Duration;
 import java.util.List;
+import java.util.Optional;
 
 /**
  * One rank's part in a group that exchanges tokens.
@@ -26,7 +27,8 @@ import java.util.List;
  * <p><b>Failure.</b> On CUDA, calls only enqueue unless they say otherwise, and a {@link MoeException} surfaces from the
  * next call that synchronises, or from {@link #check}. On the CPU every call synchronises. Bad input is reported once, on
  * every rank, and the group stays usable. Any other failure breaks the group: later calls do nothing, and each one that
- * synchronises throws. The ranks that remain can then {@link #recover}.
+ * synchronises throws. The ranks that remain can then {@link #recover}. An interrupt ends a call that is waiting, as {@link
+ * #abort} does, and the thread keeps its interrupt status.
  */
 public interface ExpertGroup extends AutoCloseable {
     /** Meets the other ranks, compares configurations, and maps their windows. Fails on all ranks or on none. */
@@ -66,33 +68,43 @@ public interface ExpertGroup extends AutoCloseable {
     Placement placement();
 
     /**
-     * Changes the placement for later routes, those in captured graphs included. Every rank must do so at the same point
-     * of the sequence, and between its lanes' steps. No rank may hold more than {@link
+     * Changes the placement for later routes, those in captured graphs included. Every rank does so at the same point
+     * of the sequence, or their next route or step fails. It is refused while one of this rank's lanes is in a step. No rank may hold more than {@link
      * MoeConfig.Builder#maxExpertsPerRank}. Synchronises.
      */
     void setPlacement(Placement placement);
 
-    /** The experts that no member holds, ascending. Their slots count as empty. */
+    /** The experts that no member holds, ascending. A slot for one is bad input, unless {@link MoeConfig.Builder#dropLostSlots} is set. */
     List<Integer> lostExperts();
 
     /**
-     * Tells which tokens lose slots to {@link #lostExperts}. {@code masks} is I64 {@code [T, 1]}, and gets bit {@code k} set
+     * Tells which tokens have slots for {@link #lostExperts}. {@code masks} is I64 {@code [T, 1]}, and gets bit {@code k} set
      * for each such slot {@code k} of a token. It takes its turn among this rank's calls, but involves no other rank.
      */
     void findLostSlots(Tensor topkIds, Tensor masks);
 
     /**
      * A tensor in this rank's window, where peers read and write it directly. It starts at a multiple of 256 bytes and
-     * is not cleared. Local; never synchronises. It is ready for work on the current {@link #stream}.
-     *
-     * @throws MoeException if the window has no room, with what was asked and what is free
+     * is not cleared. Local; never synchronises. It is ready for the group's calls on any stream, and for the caller's own
+     * work on the current {@link #stream}.
+     * @throws MoeException if the window has no room, with what was asked and what is free, or on the CPU if the host or its
+     *     cgroup cannot back it. The other ranks know nothing of that, so it breaks a group that has any.
      */
     Tensor allocate(DataType type, int rows, int columns);
 
     /**
+     * As {@link #allocate}, but empty if there is no room, which leaves the group usable. The other ranks go on with the
+     * sequence, so this one must too: free something and try again, or use memory outside the window.
+     */
+    Optional<Tensor> tryAllocate(DataType type, int rows, int columns);
+
+    /**
      * A tensor in plain memory of the group's device, which takes no room in the window. It is as fast as any for
      * tokens at home, and costs a copy when it receives rows. Allocating and closing one may wait for the whole GPU, so
-     * ranks that share a GPU do both only while none of them has a call in flight.
+     * ranks that share a GPU do both only while none of them has a call in flight. A lack of memory is reported as by {@link #allocate}.
+     *
+     * <p>One that becomes unreachable is freed, on a GPU during a later call of this method. A segment of it keeps it
+     * reachable, and once its {@link Tensor#address} has been taken it lasts until it is closed.
      */
     Tensor allocateOutsideWindow(DataType type, int rows, int columns);
 
@@ -155,14 +167,14 @@ public interface ExpertGroup extends AutoCloseable {
     /**
      * Gives every rank all ranks' tensors, which have one type and shape {@code [n, c]}. {@code all} is {@code [ranks() *
      * n, c]}, and gets rank {@code r}'s from row {@code r * n} on, or zeros if that rank is lost. {@code own} may be this
-     * rank's rows of {@code all}, and must not overlap it otherwise.
+     * rank's rows of {@code all}; any other overlap is refused.
      */
     void allGather(Tensor own, Tensor all);
 
     /**
      * Gives every rank the same sum of the members' tensors, added in ascending order of rank, whatever the nodes. BF16,
      * F16 and F32 add in F32 from +0 and round once; I32 and I64 wrap. All tensors have one type and shape. {@code total}
-     * may be {@code own}, and must not overlap it otherwise.
+     * may be {@code own}; any other overlap is refused.
      */
     void sum(Tensor own, Tensor total);
 
@@ -190,8 +202,10 @@ public interface ExpertGroup extends AutoCloseable {
     /** Waits for the group's calls, its lanes' phases and the current stream, then does as {@link #check}. */
     void synchronize();
 
-    /** Throws if a call or a lane's phase that has finished failed. It does not wait, so ranks learn of bad input at the same point only if
-     * each has first waited for its stream by other means. */
+    /**
+     * Throws if a call or a lane's phase that has finished failed. It does not wait. Bad input that it finds while later calls
+     * of that sequence are still running breaks the group, since other ranks may learn of it at another point.
+     */
     void check();
 
     /** The counters as they stand. Safe from any thread; it never waits, and work that is running may be counted in part. */

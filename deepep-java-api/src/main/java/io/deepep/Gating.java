@@ -3,7 +3,8 @@ package io.deepep;
 import io.deepep.internal.GatingRequest;
 
 /**
- * The arguments of {@link DeviceStream#gate}. Immutable and reusable. No output may overlap another tensor of the call.
+ * The arguments of {@link DeviceStream#gate}. Immutable and reusable. An output that overlaps another tensor of the
+ * call is refused.
  */
 public interface Gating {
     /**

@@ -3,8 +3,8 @@ package io.deepep;
 import io.deepep.internal.GatingBackwardRequest;
 
 /**
- * The arguments of {@link DeviceStream#gateBackward}. Immutable and reusable. The output may overlap no other tensor of
- * the call.
+ * The arguments of {@link DeviceStream#gateBackward}. Immutable and reusable. It is refused if the output overlaps
+ * another tensor of the call.
  */
 public interface GatingBackward {
     /**

@@ -23,8 +23,8 @@ package io.deepep;
  *
  * <p><b>Failure.</b> Bad input on any rank lets the step run to its end on all of them, with unspecified outputs, and is
  * reported once on each: on the CPU by {@link #receiveCombine}, and on CUDA by the next {@code check} or {@code
- * synchronize} of the lane or its group, whichever comes first. A phase out of order does nothing, and is reported
- * likewise, on its own rank alone. A missing peer, or one whose step tag or placement differs, breaks the group. A
+ * synchronize} of the lane or its group, whichever comes first. A phase out of order breaks the group,
+ * as does a missing peer, or one whose step tag or placement differs. A
  * rank that was too late learns of that when it next has to wait.
  */
 public interface Lane extends AutoCloseable {
@@ -128,7 +128,7 @@ public interface Lane extends AutoCloseable {
 
     /**
      * Waits for every rank's sums, and adds them into the first T rows of {@code y}, which has the token type and H
-     * columns. Fewer than T rows is bad input, reported on this rank alone.
+     * columns. Fewer than T rows breaks the group, since the other ranks may have finished the step.
      */
     void receiveCombine(Tensor y);
 
@@ -145,7 +145,8 @@ public interface Lane extends AutoCloseable {
 
     /**
      * F32 {@code [maxTokens, K]}, from {@link #receiveCombine} until the next dispatch: in the first T rows, what the
-     * experts' ranks gave {@link #sendCombine(Tensor, Tensor)} for each slot, and otherwise 0.
+     * experts' ranks gave {@link #sendCombine(Tensor, Tensor)} for each slot, and otherwise 0. Peers
+     * write it during a step, so this lane's phases refuse a tensor that overlaps it.
      */
     Tensor returnedValues();
 
@@ -164,7 +165,7 @@ public interface Lane extends AutoCloseable {
     /** Waits for the lane's phases and its stream, then does as {@link #check}. */
     void synchronize();
 
-    /** Throws if the group is broken, or if a phase of this lane that has finished was refused. It does not wait. */
+    /** Throws if the group is broken, or if a phase of this lane that has finished was refused. It does not wait; see {@link ExpertGroup#check}. */
     void check();
 
     /**

@@ -2,7 +2,7 @@ package io.deepep;
 
 /** What one rank allocates when it joins. The JVM's objects and the driver's copy of the kernels are not counted. */
 public interface MemoryNeeds {
-    /** All of the window: GPU memory on CUDA, shared memory on the CPU. */
+    /** All of the window: GPU memory on CUDA; on the CPU, shared memory that costs only what is touched. */
     long deviceBytes();
 
     /** The part of {@link #deviceBytes} that tensors and routes can use. */
@@ -15,6 +15,6 @@ public interface MemoryNeeds {
      */
     long hostBytes();
 
-    /** The most rows that a route may bring to this rank: as configured, or the default. */
+    /** The received rows that the default window is sized for; see {@link MoeConfig.Builder#maxRowsReceived}. */
     int maxRowsReceived();
 }

@@ -159,9 +159,12 @@ public final class MoeConfig {
         }
 
         /**
-         * The most rows, padding included, that a route may bring to this rank. The default is twice an even share of
-         * the slots or 256 MiB of 16-bit rows, whichever is more, but no more than all ranks' slots; plus 128 rows for
-         * each local expert.
+         * The most rows, padding included, that a route may bring to this rank. By default a route is refused
+         * only if the window could not hold its rows in 16 bits, and the default window is sized for the following rows.
+         *
+         * <p>A rank with {@code n} experts is taken to get {@code 2n + 6} times an expert's mean load, at most {@code n} slots
+         * of each token. That is raised to twice an even share of the slots and to 256 MiB of 16-bit rows, as far as all ranks'
+         * slots go, and 128 rows are added for each local expert.
          */
         public Builder maxRowsReceived(int rows) {
             this.maxRowsReceived = OptionalInt.of(rows);

@@ -13,9 +13,9 @@ public final class MoeException extends RuntimeException {
 
     /** What went wrong. Later releases may add kinds. */
     public enum Kind {
-        /** An id out of range, too many tokens, or more rows than a receiver has room for. Every rank gets it. */
+        /** An id out of range or of a lost expert, too many tokens, or more rows than a receiver has room for. Every rank gets it. */
         BAD_INPUT,
-        /** A window could not be allocated, or has no room for what was asked. */
+        /** The device, the host or a window has no room for what was asked. */
         OUT_OF_MEMORY,
         /** Ranks joined with different configurations or protocol versions. */
         CONFIG_MISMATCH,
@@ -25,7 +25,7 @@ public final class MoeException extends RuntimeException {
         TIMEOUT,
         /** Another rank closed or aborted its group, or died, while this one needed it. */
         PEER_LOST,
-        /** This rank called {@link ExpertGroup#abort}, or closed its group during a call. */
+        /** This rank called {@link ExpertGroup#abort}, closed its group during a call, or was interrupted in one. */
         ABORTED,
         /** The ranks could not meet: a wrong secret, a port in use, missing settings. */
         RENDEZVOUS,
@@ -37,9 +37,9 @@ public final class MoeException extends RuntimeException {
 
     /** What the caller can do next. */
     public enum Remedy {
-        /** Only that call failed; the group is usable. */
+        /** Only that call failed, and every rank is told so at the same point. The group is usable. */
         CONTINUE,
-        /** The group is broken by the ranks named. The others may carry on through {@link ExpertGroup#recover}. */
+        /** The group is broken. The ranks that remain may carry on through {@link ExpertGroup#recover}. */
         RECOVER,
         /** The group is broken or never formed, and a new one would fail the same way. */
         CLOSE

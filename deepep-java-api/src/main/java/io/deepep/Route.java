@@ -19,11 +19,11 @@ public interface Route extends AutoCloseable {
     /** The rows that tensors for this route need: the capacity given, or else {@link #rows}. Never synchronises. */
     int capacity();
 
-    /** I32 {@code [local experts, 1]}, on the group's device: the slots that each local expert received. */
+    /** I32 {@code [local experts, 1]}, on the group's device and read-only: the slots that each local expert received. */
     Tensor expertCounts();
 
     /**
-     * I32 {@code [local experts, 1]}, on the group's device: each local expert's first row. By rank, where experts have
+     * I32 {@code [local experts, 1]}, on the group's device and read-only: each local expert's first row. By rank, where experts have
      * no blocks, it is the sum of the counts before it.
      */
     Tensor expertFirstRows();

@@ -10,6 +10,11 @@ import java.nio.Buffer;
  *
  * <p>A CUDA group computes on GPU tensors and a CPU group on host tensors. {@link DeviceStream#copy} moves data between
  * the two. Only broadcast, all-gather and sum take host tensors in a CUDA group.
+ *
+ * <p>A call keeps its tensors' memory valid until it has finished, on this rank and on its peers. A tensor that another thread
+ * closes meanwhile is freed afterwards, and closing its shared {@link java.lang.foreign.Arena} throws, as during any native
+ * call. A confined arena serves only its own thread's calls. A call refuses an output that overlaps another of its tensors,
+ * except where it says that it works in place.
  */
 public interface Tensor extends AutoCloseable {
     /** Views host memory, native or on the heap, as densely packed rows. */
@@ -22,9 +27,9 @@ public interface Tensor extends AutoCloseable {
         return TensorView.onHost(memory, type, rows, columns, rowStride);
     }
 
-    /** Views a buffer from its position on. Its bytes are read as little-endian whatever order it declares. */
+    /** Views a buffer from its position on. Unless the type has one byte, the buffer must be little-endian, which a new {@code ByteBuffer} is not. */
     static Tensor of(Buffer buffer, DataType type, int rows, int columns) {
-        return of(MemorySegment.ofBuffer(buffer), type, rows, columns);
+        return TensorView.ofBuffer(buffer, type, rows, columns);
     }
 
     /** Views GPU memory as densely packed rows. An empty tensor may have address 0. */
@@ -57,7 +62,8 @@ public interface Tensor extends AutoCloseable {
 
     /**
      * The memory of a host tensor, from its first element to its last. A GPU tensor throws. A segment of memory that a
-     * group allocated must not be used after its tensor or its group is closed.
+     * group allocated is refused once its tensor or its group is closed. That makes closing the tensor as slow as closing a
+     * shared arena, so a loop of short steps should reuse it.
      */
     MemorySegment segment();
 
@@ -68,8 +74,8 @@ public interface Tensor extends AutoCloseable {
     Tensor transposed();
 
     /**
-     * Gives memory that a group allocated back to it, after the work already on the group's current stream; views of
-     * it are refused from then on. Closing a view does nothing.
+     * Gives memory that a group allocated back to it, after the group's calls that use it, on any stream, and the work
+     * already on the group's current stream. Views of it are refused from then on. Closing a view does nothing.
      */
     @Override
     void close();

@@ -13,12 +13,22 @@ import java.util.stream.IntStream;
  * A broadcast, an all-gather or a sum whose arguments have been checked: what this rank offers, and what it collects.
  *
  * @param own has the type and shape that all ranks must agree on
+ * @param result holds the output; in a broadcast it is {@code own}
+ * @param inPlace the part of the result that {@code own} may be
  * @param root 0 unless it is a broadcast
  * @param input absent if this rank offers nothing
  * @param output absent if it collects nothing
  */
 record Collective(
-        Operation operation, TensorView own, int root, Plane input, Plane output, Addend addend, List<Block> blocks) {
+        Operation operation,
+        TensorView own,
+        TensorView result,
+        TensorView inPlace,
+        int root,
+        Plane input,
+        Plane output,
+        Addend addend,
+        List<Block> blocks) {
 
     /** As many of the output's elements as a rank offers, from number {@code start} on, and the members that give them. */
     record Block(long start, int firstSource, int sources) {}
@@ -30,9 +40,11 @@ record Collective(
         boolean isRoot = source == node.rank();
         Plane plane = planeOf(node, "tensor", view, !isRoot);
         return isRoot
-                ? new Collective(Operation.BROADCAST, view, root, plane, Plane.NONE, Addend.NONE, List.of())
+                ? new Collective(Operation.BROADCAST, view, view, view, root, plane, Plane.NONE, Addend.NONE, List.of())
                 : new Collective(
                         Operation.BROADCAST,
+                        view,
+                        view,
                         view,
                         root,
                         Plane.NONE,
@@ -51,7 +63,9 @@ record Collective(
                         : new Block(rank * elementsOf(offered), 0, 0))
                 .toList();
         Plane input = planeOf(node, "own", offered, false);
-        return new Collective(Operation.ALL_GATHER, offered, 0, input, output, Addend.NONE, blocks);
+        TensorView result = (TensorView) all;
+        TensorView ownRows = result.sliceRows(node.publicRank() * offered.rows(), offered.rows());
+        return new Collective(Operation.ALL_GATHER, offered, result, ownRows, 0, input, output, Addend.NONE, blocks);
     }
 
     static Collective sum(Node node, Tensor own, Tensor total) {
@@ -64,6 +78,8 @@ record Collective(
         return new Collective(
                 Operation.SUM,
                 offered,
+                (TensorView) total,
+                (TensorView) total,
                 0,
                 input,
                 output,
@@ -96,8 +112,12 @@ record Collective(
     }
 
     /** Whether this rank gave a tensor in host memory. */
-    boolean touchesHost() {
-        return !own.isOnDevice() || (output.isPresent() && !output.onGpu());
+    boolean touchesHost(Node node) {
+        return own.isHostSideOf(node) || result.isHostSideOf(node);
+    }
+
+    void addTo(Operands operands) {
+        operands.inputOrInPlace("own", own, inPlace).output(operation == Operation.SUM ? "total" : "all", result);
     }
 
     /** Adds what ranks must agree on. */

@@ -1,8 +1,6 @@
 package io.deepep.internal;
 
-import io.deepep.MoeException;
 import io.deepep.kernels.CallCounters.Meter;
-import io.deepep.kernels.Cause;
 import io.deepep.kernels.Fault;
 import io.deepep.kernels.Header;
 import io.deepep.kernels.Kernels;
@@ -15,68 +13,86 @@ import io.deepep.kernels.Span;
 import io.deepep.kernels.Staging;
 import io.deepep.kernels.WindowLayout;
 import java.util.Optional;
+import java.util.function.ToLongBiFunction;
+import java.util.stream.IntStream;
 
 /**
  * Runs a collective as one call of normal mode for each piece of its tensors; docs/collectives.md has the protocol. The
  * size of a piece depends only on settings that all ranks share, so they make the same calls.
  */
 final class Collectives {
+    /** The part of a header that tells whether its rank synchronises. */
+    private static final Part SYNCHRONISES = Part.SOURCES;
+
     private final Node node;
     private final WindowHeap heap;
     private final NormalMode normalMode;
-    private final StreamOrder order;
+
     private final Health health;
     private final Kernels kernels;
     private final HostPieces host;
     private final Optional<Staging> staging;
     private final int pieceBytes;
 
-    Collectives(Node node, WindowHeap heap, NormalMode normalMode, StreamOrder order, Health health) {
+    // Of the call in progress.
+    private boolean synchronises;
+    private boolean allSynchronise;
+
+    Collectives(Node node, WindowHeap heap, NormalMode normalMode, Health health) {
         this.node = node;
         this.heap = heap;
         this.normalMode = normalMode;
-        this.order = order;
+
         this.health = health;
         kernels = node.kernels();
-        host = new HostPieces(node, order, health);
+        host = new HostPieces(node, normalMode);
         staging = node.far().map(FarLinks::staging);
         pieceBytes = staging.map(far -> far.slots().pieceBytes()).orElse(PieceKernels.MAX_PIECE_BYTES);
     }
 
     void run(Queue queue, Collective call) {
-        boolean synchronises = node.backend().isGpu() && call.touchesHost();
-        if (synchronises && queue.captureId() != Queue.NOT_CAPTURING) {
+        if (call.touchesHost(node) && queue.captureId() != Queue.NOT_CAPTURING) {
             throw new IllegalStateException(
                     "a call with a host tensor synchronises, and cannot be captured in a graph");
         }
+        synchronises = node.backend().isGpu() && call.touchesHost(node);
+        allSynchronise = true;
         long largest = Math.min(pieceBytes, call.elements() * call.own().type().bytes());
         long standIn = Memory.alignUp(largest, WindowLayout.ALIGNMENT);
         long offered = call.input().isPresent() ? standIn : 0;
         long needed = offered + (host.mustCarry(call.output()) ? standIn : 0);
         Optional<WindowHeap.Block> block = heap.allocate(needed, queue);
         try {
-            order.follow(queue);
-            if (block.isPresent()) {
-                long start = block.get().address();
-                forEachPiece(call, (first, count) -> move(queue, call, first, count, start, start + offered));
-            } else {
-                Fault full = new Fault(Cause.WINDOW_FULL, needed, heap.largestFreeBlock());
-                forEachPiece(call, (_, _) -> refuse(queue, call, full));
-            }
-            order.extend(queue);
-        } catch (MoeException alreadyBroken) {
-            throw alreadyBroken;
-        } catch (RuntimeException | Error halfDone) {
-            // Peers would take the first piece of this rank's next call for the next piece of this one.
-            health.abort();
-            order.extend(queue);
-            throw halfDone;
+            call.addTo(normalMode.operands());
+            normalMode.run(queue, () -> {
+                if (block.isPresent()) {
+                    long start = block.get().address();
+                    forEachPiece(call, (first, count) -> move(queue, call, first, count, start, start + offered));
+                } else {
+                    Fault full = heap.shortage(needed);
+                    forEachPiece(call, (_, _) -> refuse(queue, call, full));
+                }
+            });
         } finally {
             block.ifPresent(taken -> heap.free(taken, queue));
         }
         if (synchronises) {
             health.awaitIdle(queue);
-            health.check();
+            health.check(allSynchronise);
+        }
+    }
+
+    /** A rank that synchronises throws for a refused call, so it must know whether its peers do too. */
+    private void open(Queue queue, Header header) {
+        header.announce(SYNCHRONISES, synchronises ? 1 : 0, 0, 0);
+        kernels.open(queue, header, 0, 0, Meter.NONE);
+        if (synchronises) {
+            normalMode.awaitIdle(queue);
+            if (health.hasRefusal()) {
+                ToLongBiFunction<Part, Integer> votes = normalMode.announcedOffsets(queue);
+                allSynchronise = IntStream.range(0, node.layout().ranks())
+                        .allMatch(peer -> votes.applyAsLong(SYNCHRONISES, peer) != 0);
+            }
         }
     }
 
@@ -98,7 +114,7 @@ final class Collectives {
     private void refuse(Queue queue, Collective call, Fault fault) {
         Header header = headerOf(call);
         header.refuse(fault);
-        kernels.open(queue, header, 0, 0, Meter.NONE);
+        open(queue, header);
         kernels.close(queue);
     }
 
@@ -113,7 +129,7 @@ final class Collectives {
             offer(queue, piece, offered);
             header.announce(Part.ROWS, offered - node.window(), piece.bytes(), 0);
         }
-        kernels.open(queue, header, 0, 0, Meter.NONE);
+        open(queue, header);
         if (count > 0) {
             for (Collective.Block block : call.blocks()) {
                 Sources sources = new Sources(block.firstSource(), block.sources(), call.addend(), pieceBytes);

@@ -4,6 +4,7 @@ import io.deepep.MoeException;
 import io.deepep.MoeException.Kind;
 import io.deepep.MoeException.Remedy;
 import io.deepep.kernels.BackendException;
+import io.deepep.kernels.Cause;
 import io.deepep.kernels.Failure;
 import io.deepep.kernels.Fault;
 import io.deepep.kernels.Field;
@@ -49,11 +50,17 @@ final class Failures {
             case OUT_OF_ORDER ->
                 make(
                         Kind.OUT_OF_STEP,
-                        Remedy.CONTINUE,
+                        Remedy.CLOSE,
                         failure,
-                        "%s called %s in %s, where %s was due; the call did nothing"
+                        "%s called %s in %s, where %s was due"
                                 .formatted(who, phaseName(failure.operation()), call, phaseName(fault.value())));
-            case WINDOW_FULL, NO_STAGING ->
+            case Y_TOO_SMALL ->
+                make(
+                        Kind.BAD_INPUT,
+                        Remedy.CLOSE,
+                        failure,
+                        "%s failed: %s %s".formatted(call, who, reason(fault, inLane)));
+            case WINDOW_FULL, HOST_FULL, NO_STAGING ->
                 make(
                         Kind.OUT_OF_MEMORY,
                         Remedy.CONTINUE,
@@ -78,7 +85,7 @@ final class Failures {
                 : "send its combine in ";
     }
 
-    private static String phaseName(long code) {
+    static String phaseName(long code) {
         return switch (LanePhase.values()[(int) code]) {
             case SEND_DISPATCH -> "sendDispatch";
             case RECEIVE_DISPATCH -> "receiveDispatch";
@@ -97,6 +104,12 @@ final class Failures {
             case WINDOW_FULL ->
                 "needs %d bytes of its window, where the largest free block has %d; close tensors or raise windowBytes"
                         .formatted(value, bound);
+            case HOST_FULL ->
+                "needs %d bytes of its window, but the host or its cgroup lacks %d to back them"
+                        .formatted(value, bound);
+            case LOST_EXPERT ->
+                "gave token %d expert %d, which no member holds; place it with setPlacement, or join with dropLostSlots"
+                        .formatted(fault.where(), value);
             case NO_STAGING -> "cannot get %d bytes of host memory for the lane's staging".formatted(value);
             case BAD_ID ->
                 "gave token %d the expert id %d, which is neither -1 nor in [0, %d)"
@@ -105,7 +118,9 @@ final class Failures {
                 "would receive %d rows, but %s is %d"
                         .formatted(
                                 value,
-                                inLane ? "the lane's row capacity" : "the route's capacity or maxRowsReceived",
+                                inLane
+                                        ? "the lane's row capacity"
+                                        : "the most that the route's capacity, maxRowsReceived and the window allow",
                                 bound);
             case STRIDE_TOO_SMALL ->
                 "would receive %d rows for local expert %d, but the stride is %d"
@@ -141,6 +156,11 @@ final class Failures {
                 Kind.ABORTED, Remedy.CLOSE, List.of(rank), "rank %d closed or aborted its group".formatted(rank), null);
     }
 
+    static MoeException interrupted(int rank) {
+        String message = "rank %d was interrupted while it waited, which aborted its group".formatted(rank);
+        return new MoeException(Kind.ABORTED, Remedy.CLOSE, List.of(rank), message, null);
+    }
+
     static MoeException stalled(int rank, long timeoutNs) {
         String message =
                 "the deadline of %s passed while rank %d waited for its own stream, which other GPU work holds up"
@@ -148,18 +168,17 @@ final class Failures {
         return new MoeException(Kind.TIMEOUT, Remedy.RECOVER, List.of(rank), message, null);
     }
 
-    static MoeException windowFull(int rank, long asked, long free, long largest) {
-        String message = "%d bytes were asked of rank %d's window, which has %d free, at most %d of them in one block;"
-                        .formatted(asked, rank, free, largest)
-                + " close tensors or raise windowBytes";
-        return new MoeException(Kind.OUT_OF_MEMORY, Remedy.CONTINUE, List.of(rank), message, null);
+    static String noRoom(int rank, long asked, long free, Fault shortage) {
+        return shortage.cause() == Cause.HOST_FULL
+                ? "rank %d %s".formatted(rank, reason(shortage, false))
+                : "%d bytes were asked of rank %d's window, which has %d free, at most %d of them in one block;"
+                                .formatted(asked, rank, free, shortage.bound())
+                        + " close tensors or raise windowBytes";
     }
 
     static MoeException of(BackendException e) {
-        String message = String.valueOf(e.getMessage());
-        return e.isOutOfMemory()
-                ? new MoeException(Kind.OUT_OF_MEMORY, Remedy.CONTINUE, List.of(), message, e)
-                : new MoeException(Kind.DEVICE, Remedy.CLOSE, List.of(), message, e);
+        Kind kind = e.isOutOfMemory() ? Kind.OUT_OF_MEMORY : Kind.DEVICE;
+        return new MoeException(kind, Remedy.CLOSE, List.of(), String.valueOf(e.getMessage()), e);
     }
 
     static MoeException of(TransportException e) {

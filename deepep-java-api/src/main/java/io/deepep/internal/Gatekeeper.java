@@ -10,33 +10,72 @@ import io.deepep.DataType;
 import io.deepep.MoeConfig;
 import io.deepep.kernels.BackendException;
 import io.deepep.kernels.GateCall;
-import io.deepep.kernels.Queue;
-import java.lang.ref.Reference;
+import io.deepep.kernels.Pool;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** Checks gating's tensors against the group, and enqueues it. Safe from any thread; it allocates only to throw. */
-record Gatekeeper(Node node, Lifetime lifetime, PendingWork pending) {
+final class Gatekeeper {
     private static final List<DataType> LOGIT_TYPES = List.of(BF16, F16, F32);
     private static final List<DataType> ID_TYPES = List.of(I32, I64);
     private static final List<DataType> ONLY_F32 = List.of(F32);
 
-    void forward(Queue queue, GatingRequest request) {
+    /** One thread's call. It is reused. */
+    private final class Launch implements Runnable {
+        private final Operands operands = new Operands(graphs);
+        private @Nullable GroupStream stream;
+        private @Nullable GateCall call;
+
+        @Override
+        public void run() {
+            if (stream != null && call != null && call.input().tokens() > 0) {
+                node.kernels().gate(stream.queue(), call);
+                stream.pending().add(stream.queue());
+            }
+        }
+    }
+
+    private final Node node;
+    private final Lifetime lifetime;
+    private final GraphLeases graphs;
+    private final Pool<Launch> launches = new Pool<>(Launch::new);
+
+    Gatekeeper(Node node, Lifetime lifetime, GraphLeases graphs) {
+        this.node = node;
+        this.lifetime = lifetime;
+        this.graphs = graphs;
+    }
+
+    void forward(GroupStream stream, GatingRequest request) {
         int tokens = request.logits().rows();
         checkChoice(request.call(), request.logits(), request.ids());
         check("topkWeights", request.weights(), ONLY_F32, tokens, config().topK());
         check("scores", request.scores(), ONLY_F32, tokens, config().experts());
         checkBias(request.bias());
-        enqueue(queue, request.call(), request);
+        lifetime.enterOrThrow();
+        Launch launch = launches.take();
+        launch.operands.input("logits", request.logits()).input("bias", request.bias());
+        launch.operands
+                .output("topkIds", request.ids())
+                .output("topkWeights", request.weights())
+                .output("scores", request.scores());
+        enqueueAndExit(launch, stream, request.call());
     }
 
-    void backward(Queue queue, GatingBackwardRequest request) {
+    void backward(GroupStream stream, GatingBackwardRequest request) {
         int tokens = request.logits().rows();
         checkChoice(request.call(), request.logits(), request.ids());
         check("weightGradients", request.weightGradients(), ONLY_F32, tokens, config().topK());
         check("scoreGradients", request.scoreGradients(), ONLY_F32, tokens, config().experts());
         check("logitGradients", request.logitGradients(), LOGIT_TYPES, tokens, config().experts());
-        enqueue(queue, request.call(), request);
+        lifetime.enterOrThrow();
+        Launch launch = launches.take();
+        launch.operands.input("logits", request.logits()).input("topkIds", request.ids());
+        launch.operands
+                .input("weightGradients", request.weightGradients())
+                .input("scoreGradients", request.scoreGradients());
+        launch.operands.output("logitGradients", request.logitGradients());
+        enqueueAndExit(launch, stream, request.call());
     }
 
     private void checkChoice(GateCall call, TensorView logits, TensorView ids) {
@@ -70,19 +109,18 @@ record Gatekeeper(Node node, Lifetime lifetime, PendingWork pending) {
         }
     }
 
-    /** The request stays reachable, since kernels use its tensors' memory by address. */
-    private void enqueue(Queue queue, GateCall call, Object request) {
-        lifetime.enterOrThrow();
+    private void enqueueAndExit(Launch launch, GroupStream stream, GateCall call) {
         try {
-            if (call.input().tokens() > 0) {
-                node.kernels().gate(queue, call);
-                pending.add(queue);
-            }
+            launch.stream = stream;
+            launch.call = call;
+            launch.operands.run(stream.queue(), stream.work(), launch);
         } catch (BackendException e) {
-            throw Failures.of(e);
+            throw lifetime.failure(e);
         } finally {
+            launch.stream = null;
+            launch.call = null;
+            launches.giveBack(launch);
             lifetime.exit();
-            Reference.reachabilityFence(request);
         }
     }
 

@@ -11,31 +11,36 @@ import io.deepep.GroupStatistics;
 import io.deepep.Lane;
 import io.deepep.LaneConfig;
 import io.deepep.MoeConfig;
+import io.deepep.MoeException;
 import io.deepep.PeerPath;
 import io.deepep.Placement;
 import io.deepep.Route;
 import io.deepep.Routing;
 import io.deepep.Tensor;
-import io.deepep.kernels.Backend;
 import io.deepep.kernels.BackendException;
 import io.deepep.kernels.Queue;
+import io.deepep.kernels.WindowLayout;
+import io.deepep.kernels.cpu.AvailableMemory;
+import io.deepep.kernels.cpu.WindowBacking;
 import java.lang.foreign.MemorySegment;
-import java.lang.ref.Reference;
 import java.time.Duration;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 import java.util.function.Function;
+import java.util.function.LongUnaryOperator;
 
 /** The public face of a rank: it guards each call, and hands it to the part whose job it is. */
 final class Group implements ExpertGroup {
     private final Node node;
-    private final Lifetime lifetime = new Lifetime();
+    private final Lifetime lifetime = new Lifetime(this::deviceFailed);
     private final AtomicBoolean inCall = new AtomicBoolean();
     private final Health health;
     private final StreamOrder order;
     private final Streams streams;
-    private final WindowHeap heap;
+    private final WindowTensors tensors;
+    private final OutsideTensors outsideTensors;
     private final NormalMode normalMode;
     private final Collectives collectives;
     private final Lanes lanes;
@@ -57,16 +62,40 @@ final class Group implements ExpertGroup {
         members = node.plan().members();
         placement = node.plan().placement();
         health = new Health(node, lifetime);
-        streams = new Streams(node, lifetime, health);
+        streams = new Streams(node, lifetime, health, this::checkBeforeDownload);
         order = streams.newOrder();
         long control = node.layout().controlBytes();
-        heap = new WindowHeap(node.window() + control, node.plan().windowBytes() - control);
-        normalMode = new NormalMode(node, heap, order);
-        collectives = new Collectives(node, heap, normalMode, order, health);
+        var heap = new WindowHeap(node.window() + control, node.plan().windowBytes() - control, order, backingOf(node));
+        tensors = new WindowTensors(node, lifetime, heap, order, streams, health);
+        outsideTensors = new OutsideTensors(node.backend(), lifetime);
+        normalMode = new NormalMode(node, heap, order, health, streams.graphs());
+        collectives = new Collectives(node, heap, normalMode, health);
         books = new Bookkeeper(node);
+        if (config().dropsLostSlots()) {
+            node.upload(
+                    queue(),
+                    MemorySegment.ofArray(new long[] {1}),
+                    node.window() + WindowLayout.STATE_DROPS_LOST_SLOTS);
+        }
         lanes = new Lanes(node, heap, normalMode, order, streams, health, books);
         node.cleanUps().push(books::close);
         node.cleanUps().push(Journal.watch(node.publicRank(), members, books));
+    }
+
+    /** A GPU's window has its memory from the start. */
+    private static LongUnaryOperator backingOf(Node node) {
+        if (node.backend().isGpu()) {
+            return _ -> 0;
+        }
+        long[] near = node.windows().stream()
+                .mapToLong(Long::longValue)
+                .filter(window -> window != 0)
+                .toArray();
+        return new WindowBacking(node.window(), near, AvailableMemory.OF_THIS_PROCESS::bytes)::extendTo;
+    }
+
+    private MoeException deviceFailed(BackendException e) {
+        return health.deviceFailed(e);
     }
 
     @Override
@@ -118,14 +147,15 @@ final class Group implements ExpertGroup {
                 Placements.mostLocalExperts(next),
                 1,
                 node.layout().maxLocalExperts());
-        call(next, queue -> {
+        call(queue -> lanes.whilePaused(() -> {
             lanes.follow(queue);
             awaitAndCheck();
+            lanes.requireBetweenSteps(queue);
             node.writePlacement(next);
             placement = next;
             books.setPlacement(next);
             lanes.setLocalExperts(localExperts());
-        });
+        }));
     }
 
     @Override
@@ -135,7 +165,7 @@ final class Group implements ExpertGroup {
 
     @Override
     public void findLostSlots(Tensor topkIds, Tensor masks) {
-        call(new Tensor[] {topkIds, masks}, queue -> normalMode.findLostSlots(queue, topkIds, masks));
+        call(queue -> normalMode.findLostSlots(queue, topkIds, masks));
     }
 
     int localExperts() {
@@ -144,55 +174,45 @@ final class Group implements ExpertGroup {
 
     @Override
     public Tensor allocate(DataType type, int rows, int columns) {
-        long bytes = TensorView.denseBytes(type, rows, columns);
-        return lifetime.get(() -> {
-            Queue queue = queue();
-            WindowHeap.Block block = heap.allocate(bytes, queue)
-                    .orElseThrow(() -> Failures.windowFull(rank(), bytes, heap.freeBytes(), heap.largestFreeBlock()));
-            order.follow(queue);
-            return view(block.address(), type, rows, columns, lifetime.leaseUntracked(() -> free(block)), true);
-        });
+        return lifetime.get(() -> tensors.allocate(type, rows, columns));
     }
 
-    private void free(WindowHeap.Block block) {
-        Queue queue = queue();
-        order.extend(queue);
-        heap.free(block, queue);
+    @Override
+    public Optional<Tensor> tryAllocate(DataType type, int rows, int columns) {
+        return lifetime.get(() -> tensors.tryAllocate(type, rows, columns));
     }
 
-    Tensor view(long address, DataType type, int rows, int columns, Lifetime.Lease lease, boolean owns) {
-        MemorySegment memory = node.backend().view(address, TensorView.denseBytes(type, rows, columns));
-        return TensorView.leased(memory, node.backend().isGpu(), type, rows, columns, lease, owns);
+    /** A column of a route's ints, which kernels rely on. */
+    Tensor readOnlyInts(long address, int rows, Lease lease) {
+        MemorySegment memory =
+                node.backend().view(address, (long) rows * Integer.BYTES).asReadOnly();
+        return TensorView.leased(memory, node.backend().isGpu(), DataType.I32, rows, 1, lease, false);
     }
 
     @Override
     public Tensor allocateOutsideWindow(DataType type, int rows, int columns) {
-        long bytes = TensorView.denseBytes(type, rows, columns);
         return lifetime.get(() -> {
-            Backend.Allocation allocation = node.backend().allocate(bytes);
-            Lifetime.Lease lease = lifetime.lease(allocation::close);
-            return TensorView.leased(allocation.memory(), node.backend().isGpu(), type, rows, columns, lease, true);
+            streams.graphs().releaseEnded(queue());
+            return outsideTensors.allocate(type, rows, columns);
         });
     }
 
     @Override
     public long freeBytes() {
-        return lifetime.get(heap::freeBytes);
+        return lifetime.get(tensors::freeBytes);
     }
 
     @Override
     public Route route(Routing routing) {
-        return inTurn(routing, queue -> {
-            boolean synchronises =
-                    routing.capacity().isEmpty() || !node.backend().isGpu();
+        return inTurn(queue -> {
+            boolean synchronises = routing.capacity().isEmpty();
             if (synchronises) {
                 Health.requireNotCapturing(queue);
             }
-            NormalMode.NewRoute made = normalMode.route(queue, routing);
-            Lifetime.Lease lease = lifetime.leaseUntracked(() -> made.block().ifPresent(this::free));
-            GroupRoute route =
-                    new GroupRoute(this, routing, made.memory(), lease, queue.captureId() != Queue.NOT_CAPTURING);
-            if (synchronises) {
+            NormalMode.NewRoute made = normalMode.route(queue, routing, tensors::leaseOf);
+            var route = new GroupRoute(
+                    this, routing, made.memory(), made.lease(), queue.captureId() != Queue.NOT_CAPTURING);
+            if (synchronises || !node.backend().isGpu()) {
                 route.settleOrClose();
             }
             return route;
@@ -201,42 +221,42 @@ final class Group implements ExpertGroup {
 
     @Override
     public void dispatch(Route route, Dispatch dispatch) {
-        call(dispatch, queue -> normalMode.dispatch(queue, GroupRoute.of(route, this), (DispatchRequest) dispatch));
+        call(queue -> normalMode.dispatch(queue, GroupRoute.of(route, this), (DispatchRequest) dispatch));
     }
 
     @Override
     public void combine(Route route, Combine combine) {
-        call(combine, queue -> normalMode.combine(queue, GroupRoute.of(route, this), (CombineRequest) combine));
+        call(queue -> normalMode.combine(queue, GroupRoute.of(route, this), (CombineRequest) combine));
     }
 
     @Override
     public void barrier() {
-        call(this, queue -> normalMode.barrier(queue, Operation.BARRIER));
+        call(queue -> normalMode.barrier(queue, Operation.BARRIER));
     }
 
     @Override
     public void broadcast(Tensor tensor, int root) {
-        call(tensor, queue -> collectives.run(queue, Collective.broadcast(node, tensor, root)));
+        call(queue -> collectives.run(queue, Collective.broadcast(node, tensor, root)));
     }
 
     @Override
     public void allGather(Tensor own, Tensor all) {
-        call(new Tensor[] {own, all}, queue -> collectives.run(queue, Collective.allGather(node, own, all)));
+        call(queue -> collectives.run(queue, Collective.allGather(node, own, all)));
     }
 
     @Override
     public void sum(Tensor own, Tensor total) {
-        call(new Tensor[] {own, total}, queue -> collectives.run(queue, Collective.sum(node, own, total)));
+        call(queue -> collectives.run(queue, Collective.sum(node, own, total)));
     }
 
     @Override
     public Lane openLane(LaneConfig config) {
-        return inTurn(config, queue -> lanes.open(queue, config, localExperts()));
+        return inTurn(queue -> lanes.open(queue, config, localExperts()));
     }
 
     /** A call without a result. On the CPU it has finished by its end, so it reports its own failure. */
-    private void call(Object arguments, Consumer<Queue> body) {
-        inTurn(arguments, queue -> {
+    private void call(Consumer<Queue> body) {
+        inTurn(queue -> {
             body.accept(queue);
             if (!node.backend().isGpu()) {
                 health.check();
@@ -245,8 +265,8 @@ final class Group implements ExpertGroup {
         });
     }
 
-    /** Runs one call of the sequence. Its arguments stay reachable, since kernels use their memory by address. */
-    private <T> T inTurn(Object arguments, Function<Queue, T> body) {
+    /** Runs one call of the sequence. */
+    private <T> T inTurn(Function<Queue, T> body) {
         return lifetime.get(() -> {
             if (!inCall.compareAndSet(false, true)) {
                 throw new IllegalStateException(
@@ -254,13 +274,11 @@ final class Group implements ExpertGroup {
             }
             try {
                 return body.apply(queue());
-            } catch (BackendException halfEnqueued) {
-                health.abort();
-                order.extend(queue());
-                throw halfEnqueued;
+            } catch (BackendException halfDone) {
+                health.abortUnlessBroken();
+                throw halfDone;
             } finally {
                 inCall.set(false);
-                Reference.reachabilityFence(arguments);
             }
         });
     }
@@ -308,7 +326,7 @@ final class Group implements ExpertGroup {
     private void awaitAndCheckAll() {
         lanes.follow(queue());
         awaitAndCheck();
-        lanes.check();
+        lanes.checkAfterWait();
     }
 
     private void awaitAndCheck() {
@@ -324,8 +342,16 @@ final class Group implements ExpertGroup {
 
     /** Once the group's calls have finished well, copies words of the window to the host. */
     void readAfterCalls(long address, MemorySegment to) {
-        awaitAndCheck();
+        if (node.backend().isGpu()) {
+            awaitAndCheck();
+        } else {
+            health.check();
+        }
         node.download(queue(), address, to);
+    }
+
+    void requireNotCapturing() {
+        Health.requireNotCapturing(queue());
     }
 
     @Override
@@ -333,9 +359,26 @@ final class Group implements ExpertGroup {
         lifetime.run(checkAll);
     }
 
+    /** On the CPU a call reports its own refusal, which no other thread may take from it. */
     private void checkAll() {
-        health.check();
+        health.requireUnbroken();
+        if (node.backend().isGpu() && health.hasRefusal()) {
+            health.check(order.isDrained());
+        }
         lanes.check();
+    }
+
+    /** After the first report, a broken group's memory can still be saved. */
+    @SuppressWarnings("ReferenceEquality")
+    private void checkBeforeDownload(GroupStream stream) {
+        if (health.isKnownToBeBroken()) {
+            return;
+        }
+        health.requireUnbroken();
+        if (stream == streams.current()) {
+            health.check(false);
+        }
+        lanes.checkThoseOn(stream);
     }
 
     @Override
@@ -362,10 +405,10 @@ final class Group implements ExpertGroup {
 
     @Override
     public ExpertGroup admit() {
-        boolean anyWaits = inTurn(this, queue -> {
+        boolean anyWaits = inTurn(queue -> {
             Health.requireNotCapturing(queue);
             awaitAndCheckAll();
-            return normalMode.poll(queue, Operation.ADMIT, lineage.hasApplicant(), health);
+            return normalMode.poll(queue, Operation.ADMIT, lineage.hasApplicant());
         });
         return anyWaits ? succeed(timeout(), true) : this;
     }

@@ -2,25 +2,52 @@ package io.deepep.internal;
 
 import io.deepep.DeviceGraph;
 import io.deepep.kernels.Queue;
+import java.util.Set;
 
 /** Captured work. A replay takes its place in the sequences whose calls it holds, and holds up no other. */
 final class GroupGraph implements DeviceGraph {
+    private static final String USED = "a tensor, route or lane that the graph uses";
+
     private final GroupStream stream;
     private final Queue.Recording recording;
     private final StreamOrder[] sequences;
-    private final Lifetime.Lease lease;
+
+    /** None on the CPU, where each replay makes the calls again. */
+    private final Lease[] used;
+
+    private final Lease lease;
+    private final long streamChoices;
     private final Runnable enqueue = this::enqueue;
     private long capture;
+    private Set<Lease> collected = Set.of();
 
     GroupGraph(GroupStream stream, Runnable work) {
         this.stream = stream;
-        recording = stream.queue().capture(() -> {
-            capture = stream.queue().captureId();
-            work.run();
-        });
+        requireNotCapturing("another capture");
+        streamChoices = stream.graphs().streamChoices();
+        recording = stream.queue().capture(() -> run(work));
         sequences =
                 stream.orders().stream().filter(order -> order.isIn(capture)).toArray(StreamOrder[]::new);
+        used = collected.toArray(Lease[]::new);
         lease = stream.lifetime().lease(recording::close);
+    }
+
+    private void run(Runnable work) {
+        capture = stream.queue().captureId();
+        if (capture == Queue.NOT_CAPTURING) {
+            work.run();
+        } else {
+            if (stream.graphs().streamChoices() != streamChoices) {
+                stream.queue().widenCapture();
+            }
+            collected = stream.graphs().collectDuring(capture, work);
+        }
+    }
+
+    private void requireNotCapturing(String what) {
+        if (stream.graphs().captureOf(stream.queue()) != Queue.NOT_CAPTURING) {
+            throw new IllegalStateException(what + " cannot be captured in a graph");
+        }
     }
 
     @Override
@@ -30,13 +57,31 @@ final class GroupGraph implements DeviceGraph {
     }
 
     private void enqueue() {
-        enqueueWithin(0);
-        if (sequences.length == 0) {
-            stream.pending().add(stream.queue());
+        requireNotCapturing("a replay");
+        int retained = 0;
+        lease.retain("the graph");
+        try {
+            for (; retained < used.length; retained++) {
+                used[retained].requireOpen(USED);
+                used[retained].retain(USED);
+            }
+            StreamUses.Work user = sequences.length == 0 ? stream.work() : sequences[0];
+            for (Lease memory : used) {
+                memory.streamUses().add(user, stream.queue());
+            }
+            enqueueWithin(0);
+            if (sequences.length == 0) {
+                stream.pending().add(stream.queue());
+            }
+        } finally {
+            while (retained > 0) {
+                used[--retained].release();
+            }
+            lease.release();
         }
     }
 
-    /** Holds each sequence from this one on meanwhile, so that no lane is closed between the check and the launch. */
+    /** Holds each sequence from this one on meanwhile, so that none is paused between the check and the launch. */
     private void enqueueWithin(int first) {
         if (first == sequences.length) {
             recording.replay();
@@ -44,8 +89,8 @@ final class GroupGraph implements DeviceGraph {
         }
         StreamOrder sequence = sequences[first];
         synchronized (sequence) {
-            if (sequence.isRetired()) {
-                throw new IllegalStateException("the graph holds phases of a lane that is closed");
+            if (sequence.isPaused()) {
+                throw new IllegalStateException("another thread is in setPlacement, so no lane may start a step");
             }
             sequence.follow(stream.queue());
             enqueueWithin(first + 1);

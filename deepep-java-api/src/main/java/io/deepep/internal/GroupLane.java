@@ -7,19 +7,18 @@ import io.deepep.LaneConfig;
 import io.deepep.LaneStatistics;
 import io.deepep.Layout;
 import io.deepep.Tensor;
-import io.deepep.kernels.BackendException;
 import io.deepep.kernels.LaneKernels;
 import io.deepep.kernels.LaneMemory;
 import io.deepep.kernels.LanePhase;
 import io.deepep.kernels.Plane;
 import io.deepep.kernels.Queue;
-import java.lang.ref.Reference;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /**
  * A lane as users hold it. Each phase first checks its arguments, so that a mistake in the program throws before anything
- * is sent. Phases take no lambdas, which could be allocated, and keep their tensors reachable while kernels use them.
+ * is sent. Their lambdas are made once, so that a phase allocates nothing.
  */
 final class GroupLane implements Lane {
     private final LanePlan plan;
@@ -37,7 +36,17 @@ final class GroupLane implements Lane {
     /** Whether a receive waits in a kernel of its own, as it must when other work could be kept from its SMs. */
     private final BooleanSupplier waitsApart;
 
+    private final Consumer<Queue> enqueueSendDispatch;
+    private final Consumer<Queue> enqueueReceiveDispatch;
+    private final Consumer<Queue> enqueueSendCombine;
+    private final Consumer<Queue> enqueueReceiveCombine;
     private volatile long step = FieldCodes.NO_STEP;
+
+    // The arguments of the phase in progress. A combine has the outputs and their values, or y and its bias.
+    private LaneKernels.Sent sent = new LaneKernels.Sent();
+    private Plane rows = Plane.NONE;
+    private Plane extra = Plane.NONE;
+    private int room;
 
     GroupLane(
             LanePlan plan,
@@ -60,6 +69,16 @@ final class GroupLane implements Lane {
         lifetime = sequence.stream().lifetime();
         awaitAndCheck = sequence::awaitAndCheck;
         check = sequence::check;
+        enqueueSendDispatch = queue -> kernels.sendDispatch(queue, sent);
+        enqueueReceiveDispatch = queue -> {
+            awaitApartIfNeeded(queue, LanePhase.RECEIVE_DISPATCH);
+            kernels.receiveDispatch(queue);
+        };
+        enqueueSendCombine = queue -> kernels.sendCombine(queue, rows, extra, room);
+        enqueueReceiveCombine = queue -> {
+            awaitApartIfNeeded(queue, LanePhase.RECEIVE_COMBINE);
+            kernels.receiveCombine(queue, rows, extra, room);
+        };
     }
 
     @Override
@@ -76,11 +95,7 @@ final class GroupLane implements Lane {
     @Override
     public void sendDispatch(Batch batch) {
         BatchRequest given = (BatchRequest) batch;
-        try {
-            send(given.x(), given.ids(), given.weights(), given.values(), given.scales(), given.keys());
-        } finally {
-            Reference.reachabilityFence(batch);
-        }
+        send(given.x(), given.ids(), given.weights(), given.values(), given.scales(), given.keys());
     }
 
     private void send(
@@ -92,42 +107,41 @@ final class GroupLane implements Lane {
             @Nullable TensorView keys) {
         sequence.enter();
         try {
-            LaneKernels.Sent sent = arguments.sent(x, ids, weights);
+            sent = arguments.sent(x, ids, weights);
             arguments.addOptional(values, scales, keys);
             sent.step = step;
-            Queue queue = sequence.startPhase();
-            kernels.sendDispatch(queue, sent);
-            sequence.endPhase(queue);
-        } catch (BackendException e) {
-            throw sequence.abandon(e);
+            operands()
+                    .input("x", x)
+                    .input("topkIds", ids)
+                    .input("topkWeights", weights)
+                    .input("values", values)
+                    .input("scales", scales)
+                    .input("keys", keys);
+            sequence.run(enqueueSendDispatch);
         } finally {
             sequence.exit();
-            Reference.reachabilityFence(x);
-            Reference.reachabilityFence(ids);
-            Reference.reachabilityFence(weights);
         }
+    }
+
+    /** Peers store the values that come home at any time in a step. */
+    private Operands operands() {
+        return sequence.operands().output("the lane's returnedValues", (TensorView) tensors.returnedValues);
     }
 
     @Override
     public void receiveDispatch() {
         sequence.enter();
         try {
-            Queue queue = startReceive(LanePhase.RECEIVE_DISPATCH);
-            kernels.receiveDispatch(queue);
-            sequence.endPhase(queue);
-        } catch (BackendException e) {
-            throw sequence.abandon(e);
+            sequence.run(enqueueReceiveDispatch);
         } finally {
             sequence.exit();
         }
     }
 
-    private Queue startReceive(LanePhase phase) {
-        Queue queue = sequence.startPhase();
+    private void awaitApartIfNeeded(Queue queue, LanePhase receive) {
         if (waitsApart.getAsBoolean()) {
-            kernels.awaitPeers(queue, phase);
+            kernels.awaitPeers(queue, receive);
         }
-        return queue;
     }
 
     @Override
@@ -143,18 +157,13 @@ final class GroupLane implements Lane {
     private void sendSums(TensorView outputs, @Nullable TensorView rowValues) {
         sequence.enter();
         try {
-            Plane rows = arguments.outputs.read(outputs);
-            Plane values = arguments.rowValues.read(rowValues);
-            int room = Math.min(outputs.rows(), rowValues == null ? Integer.MAX_VALUE : rowValues.rows());
-            Queue queue = sequence.startPhase();
-            kernels.sendCombine(queue, rows, values, room);
-            sequence.endPhase(queue);
-        } catch (BackendException e) {
-            throw sequence.abandon(e);
+            rows = arguments.outputs.read(outputs);
+            extra = arguments.rowValues.read(rowValues);
+            room = Math.min(outputs.rows(), rowValues == null ? Integer.MAX_VALUE : rowValues.rows());
+            operands().input("outputs", outputs).input("rowValues", rowValues);
+            sequence.run(enqueueSendCombine);
         } finally {
             sequence.exit();
-            Reference.reachabilityFence(outputs);
-            Reference.reachabilityFence(rowValues);
         }
     }
 
@@ -171,17 +180,13 @@ final class GroupLane implements Lane {
     private void receiveSums(TensorView y, @Nullable TensorView bias) {
         sequence.enter();
         try {
-            Plane sums = arguments.y.written(y);
-            Plane added = arguments.bias.readForTokens(bias, y.rows());
-            Queue queue = startReceive(LanePhase.RECEIVE_COMBINE);
-            kernels.receiveCombine(queue, sums, added, y.rows());
-            sequence.endPhase(queue);
-        } catch (BackendException e) {
-            throw sequence.abandon(e);
+            rows = arguments.y.written(y);
+            extra = arguments.bias.readForTokens(bias, y.rows());
+            room = y.rows();
+            operands().output("y", y).inputOrInPlace("bias", bias, y);
+            sequence.run(enqueueReceiveCombine);
         } finally {
             sequence.exit();
-            Reference.reachabilityFence(y);
-            Reference.reachabilityFence(bias);
         }
     }
 

@@ -1,6 +1,5 @@
 package io.deepep.internal;
 
-import io.deepep.DataType;
 import io.deepep.Layout;
 import io.deepep.Route;
 import io.deepep.Routing;
@@ -18,12 +17,15 @@ final class GroupRoute implements Route {
     private final int tokens;
     private final OptionalInt capacity;
     private final RouteMemory memory;
-    private final Lifetime.Lease lease;
+    private final Lease lease;
     private final int localExperts;
     private final boolean captured;
     private volatile @Nullable MemorySegment knownSummary;
 
-    GroupRoute(Group group, Routing routing, RouteMemory memory, Lifetime.Lease lease, boolean captured) {
+    /** Whether the caller has had the summary, after which a GPU too needs no synchronisation for it. */
+    private volatile boolean hasSynchronised;
+
+    GroupRoute(Group group, Routing routing, RouteMemory memory, Lease lease, boolean captured) {
         this.group = group;
         this.memory = memory;
         this.lease = lease;
@@ -32,6 +34,7 @@ final class GroupRoute implements Route {
         tokens = routing.topkIds().rows();
         capacity = routing.capacity();
         localExperts = group.localExperts();
+        hasSynchronised = capacity.isEmpty();
     }
 
     @SuppressWarnings("ReferenceEquality")
@@ -46,6 +49,10 @@ final class GroupRoute implements Route {
     /** Its tokens are 0 if the route was refused before it had memory. */
     RouteMemory memory() {
         return memory;
+    }
+
+    Lease lease() {
+        return lease;
     }
 
     @Override
@@ -98,19 +105,32 @@ final class GroupRoute implements Route {
 
     private Tensor onDevice(long address) {
         lease.requireOpen("the route");
-        return group.view(address, DataType.I32, localExperts, 1, lease, false);
+        return group.readOnlyInts(address, localExperts(), lease);
+    }
+
+    /** Each replay makes a captured route anew, with the placement of that time. */
+    private int localExperts() {
+        return captured ? group.localExperts() : localExperts;
     }
 
     private int[] onHost(long address) {
         return summary()
-                .asSlice(address - memory.address(), (long) localExperts * Integer.BYTES)
+                .asSlice(address - memory.address(), (long) localExperts() * Integer.BYTES)
                 .toArray(ValueLayout.JAVA_INT);
     }
 
     private MemorySegment summary() {
         lease.requireOpen("the route");
         MemorySegment known = knownSummary;
-        return known != null ? known : group.lifetime().get(this::readSummary);
+        if (known != null && hasSynchronised) {
+            return known;
+        }
+        return group.lifetime().get(() -> {
+            group.requireNotCapturing();
+            MemorySegment summary = known != null ? known : readSummary();
+            hasSynchronised = true;
+            return summary;
+        });
     }
 
     /** Ends a route call that synchronises, whose caller gets no route if it throws. */
@@ -126,7 +146,12 @@ final class GroupRoute implements Route {
     private MemorySegment readSummary() {
         MemorySegment summary =
                 MemorySegment.ofArray(new long[RouteMemory.summaryBytes(memory.maxLocalExperts()) / Long.BYTES]);
-        group.readAfterCalls(memory.address(), summary);
+        lease.retain("the route");
+        try {
+            group.readAfterCalls(memory.address(), summary);
+        } finally {
+            lease.release();
+        }
         if (!captured) {
             knownSummary = summary;
         }

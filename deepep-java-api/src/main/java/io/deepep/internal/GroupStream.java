@@ -9,9 +9,7 @@ import io.deepep.Tensor;
 import io.deepep.kernels.Backend;
 import io.deepep.kernels.BackendException;
 import io.deepep.kernels.Marker;
-import io.deepep.kernels.Plane;
 import io.deepep.kernels.Queue;
-import java.lang.ref.Reference;
 import java.time.Duration;
 import java.util.List;
 
@@ -22,9 +20,12 @@ record GroupStream(
         Health health,
         List<StreamOrder> orders,
         PendingWork pending,
+        GraphLeases graphs,
         Gatekeeper gatekeeper,
+        StreamCopies copies,
         Queue queue,
-        Lifetime.Lease lease,
+        StreamUses.Work work,
+        Lease lease,
         boolean closeable)
         implements DeviceStream {
 
@@ -54,56 +55,19 @@ record GroupStream(
 
     @Override
     public void copy(Tensor from, Tensor to) {
-        TensorView source = TensorView.from("from", from);
-        TensorView target = TensorView.from("to", to);
-        if (source.type() != target.type() || source.rows() != target.rows() || source.columns() != target.columns()) {
-            throw new IllegalArgumentException(
-                    "cannot copy %s to %s: type and shape must be the same".formatted(from, to));
-        }
-        if (source.hasAdjacentColumns() && target.hasAdjacentColumns()) {
-            copyRows(source, target);
-        } else if (source.transposed().hasAdjacentColumns()
-                && target.transposed().hasAdjacentColumns()) {
-            copyRows(source.transposed(), target.transposed());
-        } else {
-            throw new IllegalArgumentException("cannot copy between a transposed tensor and one that is not");
-        }
-    }
-
-    private void copyRows(TensorView source, TensorView target) {
-        Plane from = source.plane("from", false);
-        Plane to = target.plane("to", true);
-        if (source.isEmpty()) {
-            return;
-        }
-        if (!backend.isGpu() && (from.onGpu() || to.onGpu())) {
-            throw new IllegalArgumentException(
-                    "cannot copy %s to %s: the group runs on the CPU".formatted(source, target));
-        }
-        use(() -> {
-            if (!from.onGpu() || !to.onGpu()) {
-                health.awaitIdle(queue);
-            }
-            try {
-                queue.copy(from, to, source.rows());
-                pending.add(queue);
-            } finally {
-                Reference.reachabilityFence(source);
-                Reference.reachabilityFence(target);
-            }
-        });
+        copies.copy(this, TensorView.from("from", from), TensorView.from("to", to));
     }
 
     @Override
     public void gate(Gating gating) {
         requireOpen();
-        gatekeeper.forward(queue, (GatingRequest) gating);
+        gatekeeper.forward(this, (GatingRequest) gating);
     }
 
     @Override
     public void gateBackward(GatingBackward backward) {
         requireOpen();
-        gatekeeper.backward(queue, (GatingBackwardRequest) backward);
+        gatekeeper.backward(this, (GatingBackwardRequest) backward);
     }
 
     @Override
@@ -120,7 +84,7 @@ record GroupStream(
         requireOpen();
         return lifetime.get(() -> {
             Marker marker = backend.newMarker(timed);
-            Event event = new Event(lifetime, marker, timed, lifetime.lease(marker::close));
+            Event event = new Event(lifetime, marker, timed, queue.captureId(), lifetime.lease(marker::close));
             queue.record(marker);
             return event;
         });
@@ -128,7 +92,15 @@ record GroupStream(
 
     @Override
     public void waitFor(DeviceEvent event) {
-        use(() -> queue.waitFor(Event.markerOf(event)));
+        use(() -> {
+            Marker marker = Event.markerOf(event);
+            long capture = queue.captureId();
+            if (capture != Queue.NOT_CAPTURING && capture != ((Event) event).capture) {
+                throw new IllegalStateException(
+                        "waiting for an event from outside the capture cannot be captured in a graph");
+            }
+            queue.waitFor(marker);
+        });
     }
 
     @Override
@@ -138,7 +110,7 @@ record GroupStream(
         try {
             health.awaitIdle(queue);
         } catch (BackendException e) {
-            throw Failures.of(e);
+            throw lifetime.failure(e);
         } finally {
             lifetime.exit();
         }
@@ -162,7 +134,8 @@ record GroupStream(
         return "stream 0x%x".formatted(queue.handle());
     }
 
-    private record Event(Lifetime lifetime, Marker marker, boolean timed, Lifetime.Lease lease) implements DeviceEvent {
+    private record Event(Lifetime lifetime, Marker marker, boolean timed, long capture, Lease lease)
+            implements DeviceEvent {
         static Marker markerOf(DeviceEvent event) {
             if (!(event instanceof Event own)) {
                 throw new IllegalArgumentException("the event must come from DeviceStream.record");
@@ -175,6 +148,10 @@ record GroupStream(
         public Duration since(DeviceEvent earlier) {
             if (!timed || (earlier instanceof Event other && !other.timed)) {
                 throw new IllegalArgumentException("an event has no timestamp; record it with recordTimed");
+            }
+            if (capture != Queue.NOT_CAPTURING
+                    || (earlier instanceof Event other && other.capture != Queue.NOT_CAPTURING)) {
+                throw new IllegalArgumentException("an event has no timestamp, since it was recorded in a capture");
             }
             return lifetime.get(() -> {
                 if (!markerOf(this).isReached() || !markerOf(earlier).isReached()) {

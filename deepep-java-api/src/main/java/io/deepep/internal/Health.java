@@ -1,13 +1,24 @@
 package io.deepep.internal;
 
+import io.deepep.MoeException;
+import io.deepep.MoeException.Kind;
+import io.deepep.MoeException.Remedy;
+import io.deepep.kernels.BackendException;
 import io.deepep.kernels.Backoff;
+import io.deepep.kernels.Cause;
 import io.deepep.kernels.Failure;
 import io.deepep.kernels.LaneReport;
 import io.deepep.kernels.Mailbox;
 import io.deepep.kernels.Queue;
+import java.util.List;
 import java.util.Optional;
+import org.jspecify.annotations.Nullable;
 
-/** Waits for a rank's kernels on the host, and throws what they have reported. */
+/**
+ * Waits for a rank's kernels on the host, and throws what they have reported. An error may say to continue only if every rank
+ * gets it at the same point. One that this rank gets alone breaks the group, since dropping work here would pair the peers'
+ * next calls with the wrong ones.
+ */
 final class Health {
     /** A kernel's own deadline names the rank at fault, so it gets this much longer to fire first. */
     private static final long GRACE_NS = 2_000_000_000L;
@@ -16,7 +27,11 @@ final class Health {
     private final Mailbox mailbox;
     private final Lifetime lifetime;
     private final Backoff backoff;
-    private volatile long stalledAfterNs;
+
+    /** Why the host broke the group, if it did so before any kernel. */
+    private volatile @Nullable MoeException ownFailure;
+
+    private volatile boolean breakWasThrown;
 
     Health(Node node, Lifetime lifetime) {
         this.node = node;
@@ -37,13 +52,14 @@ final class Health {
             if (lifetime.isClosed()) {
                 throw Failures.aborted(node.publicRank());
             }
+            if (Thread.currentThread().isInterrupted()) {
+                throw breakOver(Failures.interrupted(node.publicRank()));
+            }
             if (heartbeat != mailbox.heartbeat()) {
                 heartbeat = mailbox.heartbeat();
                 lastSign = now;
             } else if (now - lastSign > mailbox.timeoutNs() + GRACE_NS) {
-                stalledAfterNs = mailbox.timeoutNs();
-                abort();
-                throw Journal.failed(node.publicRank(), Failures.stalled(node.publicRank(), stalledAfterNs));
+                throw breakOver(Failures.stalled(node.publicRank(), mailbox.timeoutNs()));
             }
             backoff.pause(now - start);
         }
@@ -59,7 +75,7 @@ final class Health {
     /** Peers learn of it from a waiting kernel if there is one, and otherwise from this rank's leaving. */
     void abort() {
         mailbox.abort();
-        node.membership().close();
+        node.membership().leave();
     }
 
     /** Makes the peers' waits end, unless a failure is on its way to them, which this rank's leaving must not overtake. */
@@ -69,32 +85,104 @@ final class Health {
         }
     }
 
+    private MoeException breakOver(MoeException failure) {
+        if (isWhole()) {
+            ownFailure = failure;
+        }
+        abortUnlessBroken();
+        breakWasThrown = true;
+        return Journal.failed(node.publicRank(), failure);
+    }
+
+    private boolean isWhole() {
+        return !mailbox.isAborted() && mailbox.broken().isEmpty();
+    }
+
+    /** For a failure that the peers do not get at this point. A rank without peers may simply continue. */
+    MoeException failAlone(Kind kind, Remedy remedy, List<Integer> ranks, String message, @Nullable Throwable cause) {
+        return node.layout().ranks() == 1 && isWhole()
+                ? new MoeException(kind, Remedy.CONTINUE, ranks, message, cause)
+                : breakOver(new MoeException(kind, remedy, ranks, message, cause));
+    }
+
+    MoeException deviceFailed(BackendException e) {
+        return e.isOutOfMemory()
+                ? failAlone(
+                        Kind.OUT_OF_MEMORY,
+                        Remedy.RECOVER,
+                        List.of(node.publicRank()),
+                        String.valueOf(e.getMessage()),
+                        e)
+                : Failures.of(e);
+    }
+
     /** Throws if the group is broken, or for the first call of normal mode that was refused. */
     void check() {
+        check(true);
+    }
+
+    /** @param together whether all ranks are known to learn of a refusal here */
+    void check(boolean together) {
         requireUnbroken();
-        throwIfPresent(mailbox.takeRefused());
+        throwRefusal(mailbox.takeRefused(), together);
     }
 
-    /** As {@link #check()}, for a lane. */
-    void check(LaneReport lane) {
+    /** As {@link #check(boolean)}, for a lane. */
+    void check(LaneReport lane, boolean together) {
         requireUnbroken();
-        throwIfPresent(Failure.take(lane.refused()));
+        throwRefusal(Failure.take(lane.refused()), together);
     }
 
-    private void requireUnbroken() {
-        if (stalledAfterNs != 0) {
-            throw Failures.stalled(node.publicRank(), stalledAfterNs);
+    boolean hasRefusal() {
+        return mailbox.hasRefused();
+    }
+
+    /** Whether the group is broken, and a call has said so. */
+    boolean isKnownToBeBroken() {
+        return breakWasThrown;
+    }
+
+    void requireUnbroken() {
+        if (ownFailure == null && isWhole()) {
+            return;
         }
-        throwIfPresent(mailbox.broken());
-        if (mailbox.isAborted() && !lifetime.isClosed()) {
-            throw Failures.aborted(node.publicRank());
+        MoeException failure = whyBroken();
+        if (failure != null) {
+            breakWasThrown = true;
+            throw failure;
         }
     }
 
-    private void throwIfPresent(Optional<Failure> failure) {
-        if (failure.isPresent()) {
-            Failure named = node.plan().members().inRanks(failure.get());
-            throw Journal.failed(node.publicRank(), Failures.of(named, node.publicRank()));
+    private @Nullable MoeException whyBroken() {
+        MoeException own = ownFailure;
+        if (own != null) {
+            return new MoeException(own.kind(), own.remedy(), own.ranks(), String.valueOf(own.getMessage()), own);
         }
+        Optional<Failure> broken = mailbox.broken();
+        if (broken.isEmpty()) {
+            return lifetime.isClosed() ? null : Failures.aborted(node.publicRank());
+        }
+        MoeException failure = exceptionOf(broken.get());
+        if (failure.kind() == Kind.ABORTED && broken.get().fault().cause() == Cause.ABORTED && !mailbox.isAborted()) {
+            failure = Failures.interrupted(node.publicRank()); // Nothing else makes a wait on the CPU give up so.
+        }
+        return Journal.failed(node.publicRank(), failure);
+    }
+
+    private void throwRefusal(Optional<Failure> refusal, boolean together) {
+        if (refusal.isEmpty()) {
+            return;
+        }
+        MoeException failure = exceptionOf(refusal.get());
+        if (together) {
+            throw Journal.failed(node.publicRank(), failure);
+        }
+        String message = failure.getMessage()
+                + "; other ranks may learn of it at another point, so call synchronize first to keep the group";
+        throw failAlone(failure.kind(), Remedy.RECOVER, failure.ranks(), message, null);
+    }
+
+    private MoeException exceptionOf(Failure failure) {
+        return Failures.of(node.plan().members().inRanks(failure), node.publicRank());
     }
 }

@@ -8,14 +8,14 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
 /** Carries pieces of host tensors to and from a GPU's window. Each copy first waits for the stream, with a deadline. */
-record HostPieces(Node node, StreamOrder order, Health health) {
+record HostPieces(Node node, NormalMode normalMode) {
     /** Whether a tensor is out of the kernels' reach. */
     boolean mustCarry(Plane tensor) {
         return node.backend().isGpu() && tensor.isPresent() && !tensor.onGpu();
     }
 
     void upload(Queue queue, Span from, long to) {
-        awaitIdle(queue);
+        normalMode.awaitIdle(queue);
         try (Arena arena = Arena.ofConfined()) {
             MemorySegment packed = arena.allocate(from.bytes());
             from.pack(packed.address());
@@ -25,7 +25,7 @@ record HostPieces(Node node, StreamOrder order, Health health) {
 
     /** Leaves the tensor as it is if the open call moves no data, as a kernel would. */
     void download(Queue queue, long from, Span to) {
-        awaitIdle(queue);
+        normalMode.awaitIdle(queue);
         if (isSkipping(queue)) {
             return;
         }
@@ -40,10 +40,5 @@ record HostPieces(Node node, StreamOrder order, Health health) {
         long[] word = new long[1];
         node.download(idle, node.window() + WindowLayout.STATE_SKIPPING, MemorySegment.ofArray(word));
         return word[0] != 0;
-    }
-
-    private void awaitIdle(Queue queue) {
-        order.extend(queue);
-        health.awaitIdle(queue);
     }
 }

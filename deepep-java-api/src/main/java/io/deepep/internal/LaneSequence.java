@@ -2,42 +2,53 @@ package io.deepep.internal;
 
 import io.deepep.DeviceStream;
 import io.deepep.kernels.BackendException;
+import io.deepep.kernels.Fault;
 import io.deepep.kernels.LaneReport;
 import io.deepep.kernels.Queue;
-import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** Guards a lane's phases: one at a time, in order across streams, and none once it is closed. It allocates nothing. */
 final class LaneSequence {
-    private static final int IN_CALL = 1;
-    private static final int CLOSED = 2;
-
     private final Lifetime lifetime;
     private final Health health;
     private final Streams streams;
     private final StreamOrder order;
     private final LaneReport report;
     private final boolean synchronous;
-    private final Consumer<Queue> release;
-    private final Lifetime.Lease lease;
-    private final AtomicInteger state = new AtomicInteger();
+    private final Lease lease;
+    private final Operands operands;
+    private final AtomicBoolean inCall = new AtomicBoolean();
+    private final Runnable enqueue = this::enqueue;
     private volatile @Nullable GroupStream chosen;
+
+    // The phase in progress.
+    private Queue queue;
+    private Consumer<Queue> phase = _ -> {};
 
     /** @param release frees the lane after the work in a queue, once no call uses it */
     LaneSequence(Streams streams, StreamOrder order, LaneReport report, Consumer<Queue> release) {
         this.streams = streams;
         this.order = order;
         this.report = report;
-        this.release = release;
         lifetime = streams.current().lifetime();
         health = streams.current().health();
         synchronous = !streams.current().backend().isGpu();
-        lease = lifetime.leaseUntracked(this::releaseUnlessInCall);
+        queue = streams.current().queue();
+        operands = new Operands(streams.graphs());
+        lease = lifetime.leaseUntracked(closed -> {
+            closed.streamUses().follow(stream().queue());
+            release.accept(stream().queue());
+        });
     }
 
-    Lifetime.Lease lease() {
+    Lease lease() {
         return lease;
+    }
+
+    StreamOrder order() {
+        return order;
     }
 
     GroupStream stream() {
@@ -46,8 +57,8 @@ final class LaneSequence {
     }
 
     @SuppressWarnings("ReferenceEquality")
-    boolean isOnGroupsStream() {
-        return stream() == streams.current();
+    boolean isOn(GroupStream other) {
+        return stream() == other;
     }
 
     void setStream(DeviceStream stream) {
@@ -59,60 +70,86 @@ final class LaneSequence {
     void enter() {
         lease.requireOpen("the lane");
         lifetime.enterOrThrow();
-        int before = state.compareAndExchange(0, IN_CALL);
-        if (before != 0) {
+        if (!inCall.compareAndSet(false, true)) {
             lifetime.exit();
-            throw new IllegalStateException(
-                    before == IN_CALL
-                            ? "another thread is in a call of this lane; its calls form one sequence"
-                            : "the lane is closed");
+            throw busy();
         }
     }
 
-    /** The queue for a phase, which follows the lane's earlier ones. */
-    Queue startPhase() {
-        Queue queue = stream().queue();
-        order.follow(queue);
-        return queue;
+    void exit() {
+        inCall.set(false);
+        lifetime.exit();
     }
 
-    /** On the CPU the phase has finished by now, so it reports its own failure. */
-    void endPhase(Queue queue) {
-        order.extend(queue);
-        if (synchronous) {
-            health.check(report);
+    private static IllegalStateException busy() {
+        return new IllegalStateException("another thread is in a call of this lane; its calls form one sequence");
+    }
+
+    /** Refuses phases and their replays until {@link #resume}. */
+    void pause() {
+        if (!inCall.compareAndSet(false, true)) {
+            throw busy();
+        }
+        order.setPaused(true);
+    }
+
+    void resume() {
+        order.setPaused(false);
+        inCall.set(false);
+    }
+
+    /** For the next {@link #run}. */
+    Operands operands() {
+        return operands;
+    }
+
+    /** Enqueues a phase after the lane's earlier ones. On the CPU it has finished by then, so it reports its own failure. */
+    void run(Consumer<Queue> kernels) {
+        queue = stream().queue();
+        phase = kernels;
+        try {
+            operands.using("the lane", lease).run(queue, order, enqueue);
+        } catch (BackendException e) {
+            throw lifetime.failure(e);
         }
     }
 
     /** A phase that was enqueued in part leaves the ranks out of step. */
-    RuntimeException abandon(BackendException halfEnqueued) {
-        health.abort();
-        return Failures.of(halfEnqueued);
-    }
-
-    void exit() {
+    private void enqueue() {
         try {
-            if (state.addAndGet(-IN_CALL) == CLOSED) {
-                release.accept(stream().queue());
-            }
-        } finally {
-            lifetime.exit();
+            order.follow(queue);
+            phase.accept(queue);
+            order.extend(queue);
+        } catch (RuntimeException | Error halfDone) {
+            health.abortUnlessBroken();
+            throw halfDone;
         }
-    }
-
-    private void releaseUnlessInCall() {
-        if (state.getAndAdd(CLOSED) == 0) {
-            release.accept(stream().queue());
+        if (synchronous) {
+            health.check(report, true);
         }
     }
 
     void awaitAndCheck() {
-        health.awaitIdle(startPhase());
-        check();
+        Queue own = stream().queue();
+        order.follow(own);
+        health.awaitIdle(own);
+        check(true);
     }
 
+    /** While phases are still running, how much of them each rank has seen is a matter of timing. */
     void check() {
-        health.check(report);
+        health.requireUnbroken();
+        if (Fault.isSetAt(report.refused())) {
+            check(order.isDrained());
+        }
+    }
+
+    /** On the CPU a phase reports its own refusal, which no other thread may take from it. */
+    void check(boolean together) {
+        health.requireUnbroken();
+        if (!synchronous) {
+            health.check(report, together);
+        }
     }
 
     void close() {
@@ -121,6 +158,7 @@ final class LaneSequence {
                 if (stream().queue().captureId() != Queue.NOT_CAPTURING) {
                     throw new IllegalStateException("a lane cannot be closed while its stream is being captured");
                 }
+                streams.graphs().releaseEnded(streams.current().queue());
             });
         }
         lease.close();

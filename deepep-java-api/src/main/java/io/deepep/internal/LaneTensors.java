@@ -23,10 +23,10 @@ final class LaneTensors {
     volatile Tensor expertFirstRows;
 
     private final Node node;
-    private final Lifetime.Lease lease;
+    private final Lease lease;
     private final LaneBuffers buffers;
 
-    LaneTensors(Node node, LanePlan plan, LaneMemory memory, Lifetime.Lease lease, int localExperts) {
+    LaneTensors(Node node, LanePlan plan, LaneMemory memory, Lease lease, int localExperts) {
         this.node = node;
         this.lease = lease;
         buffers = memory.buffers();

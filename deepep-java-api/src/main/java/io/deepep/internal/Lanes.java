@@ -10,6 +10,7 @@ import io.deepep.kernels.LaneBuffers;
 import io.deepep.kernels.LaneInbox;
 import io.deepep.kernels.LaneKernels;
 import io.deepep.kernels.LaneMemory;
+import io.deepep.kernels.LanePhase;
 import io.deepep.kernels.LaneReport;
 import io.deepep.kernels.Part;
 import io.deepep.kernels.Queue;
@@ -27,7 +28,15 @@ import java.util.stream.Stream;
 final class Lanes {
     /** A lane from its opening until every rank has left it, which is how long peers may write to its inbox. */
     private record Held(
-            LaneMemory memory, WindowHeap.Block inbox, Optional<FarSide> far, StreamOrder order, LaneTensors tensors) {}
+            LaneMemory memory,
+            WindowHeap.Block inbox,
+            Optional<FarSide> far,
+            LaneSequence sequence,
+            LaneTensors tensors) {
+        StreamOrder order() {
+            return sequence.order();
+        }
+    }
 
     private record Blocks(WindowHeap.Block inbox, WindowHeap.Block buffers, Optional<FarSide> far) {}
 
@@ -70,6 +79,7 @@ final class Lanes {
     Lane open(Queue queue, LaneConfig config, int localExperts) {
         LanePlan plan = new LanePlan(config, node.plan().config(), node.layout());
         Health.requireNotCapturing(queue);
+        streams.graphs().releaseEnded(queue);
         awaitAndCheck(queue); // An earlier call's failure is thrown before this one takes a turn.
         if (Arrays.stream(held).anyMatch(lane -> lane.order().isRetired())) {
             node.far().ifPresent(FarLinks::deliver); // The barrier must not overtake word of a lane's closing.
@@ -82,7 +92,7 @@ final class Lanes {
         Optional<Blocks> blocks = allocate(queue, plan, header);
         try {
             Optional<LaneMemory> memory = blocks.map(taken -> prepare(queue, plan, taken, header));
-            ToLongBiFunction<Part, Integer> offsets = normalMode.gatherOffsets(queue, header, health);
+            ToLongBiFunction<Part, Integer> offsets = normalMode.gatherOffsets(queue, header);
             health.check();
             if (ranks().anyMatch(peer -> offsets.applyAsLong(Part.ROWS, peer) == 0)) {
                 throw new IllegalStateException("a rank had no room for the lane, and another thread's check said so");
@@ -101,10 +111,10 @@ final class Lanes {
     }
 
     private Optional<Blocks> allocate(Queue queue, LanePlan plan, Header header) {
-        long largest = heap.largestFreeBlock();
+        Fault fault = Fault.NONE;
         Optional<WindowHeap.Block> buffers = heap.allocate(plan.bufferBytes(), queue);
         Optional<WindowHeap.Block> inbox = heap.allocate(plan.inboxBytes(), queue);
-        Fault fault = new Fault(Cause.WINDOW_FULL, plan.windowBytes(), largest);
+
         if (buffers.isPresent() && inbox.isPresent()) {
             try {
                 Optional<FarSide> far = node.far().map(links -> new FarSide(links, plan.staging()));
@@ -114,7 +124,7 @@ final class Lanes {
             }
         }
         Stream.of(buffers, inbox).flatMap(Optional::stream).forEach(block -> heap.free(block, queue));
-        header.refuse(fault);
+        header.refuse(fault.cause() == Cause.NONE ? heap.shortage(plan.windowBytes()) : fault);
         return Optional.empty();
     }
 
@@ -182,7 +192,8 @@ final class Lanes {
         var sequence = new LaneSequence(streams, order, memory.report(), last -> release(last, kernels, order, blocks));
         var tensors = new LaneTensors(node, plan, memory, sequence.lease(), localExperts);
         held = Stream.concat(
-                        Arrays.stream(held), Stream.of(new Held(memory, blocks.inbox(), blocks.far(), order, tensors)))
+                        Arrays.stream(held),
+                        Stream.of(new Held(memory, blocks.inbox(), blocks.far(), sequence, tensors)))
                 .toArray(Held[]::new);
         open.incrementAndGet();
         return new GroupLane(
@@ -191,7 +202,7 @@ final class Lanes {
 
     /** Between nodes a wait is long, and arrivals are taken in after it. */
     private boolean waitsApart(LaneSequence sequence) {
-        return node.far().isPresent() || open.get() > 1 || !sequence.isOnGroupsStream();
+        return node.far().isPresent() || open.get() > 1 || !sequence.isOn(streams.current());
     }
 
     private int budget(LaneConfig config) {
@@ -245,13 +256,54 @@ final class Lanes {
         }
     }
 
-    /** On the CPU a phase reports its own failure, which no other thread may take from it. */
     void check() {
-        if (!node.backend().isGpu()) {
-            return;
-        }
         for (Held lane : held) {
-            health.check(lane.memory().report());
+            lane.sequence().check();
+        }
+    }
+
+    void checkAfterWait() {
+        for (Held lane : held) {
+            lane.sequence().check(true);
+        }
+    }
+
+    /** For a wait that other ranks need not make. */
+    void checkThoseOn(GroupStream stream) {
+        for (Held lane : held) {
+            if (lane.sequence().isOn(stream)) {
+                lane.sequence().check(false);
+            }
+        }
+    }
+
+    /** Runs something while no thread can start a phase. */
+    void whilePaused(Runnable action) {
+        Deque<LaneSequence> paused = new ArrayDeque<>();
+        try {
+            for (Held lane : held) {
+                lane.sequence().pause();
+                paused.push(lane.sequence());
+            }
+            action.run();
+        } finally {
+            paused.forEach(LaneSequence::resume);
+        }
+    }
+
+    /** Only the device knows, since graphs replay phases. The queue must be idle, and follow all of them. */
+    void requireBetweenSteps(Queue idle) {
+        long[] phases = new long[1];
+        for (Held lane : held) {
+            if (!lane.order().isRetired()) {
+                node.download(idle, lane.memory().buffers().phasesRun(), MemorySegment.ofArray(phases));
+                if (phases[0] % LanePhase.COUNT != 0) {
+                    throw new IllegalStateException(
+                            "the placement cannot change while lane %d is in a step, with %s due; finish the step first"
+                                    .formatted(
+                                            lane.memory().number(), Failures.phaseName(phases[0] % LanePhase.COUNT)));
+                }
+            }
         }
     }
 

@@ -1,60 +1,70 @@
 package io.deepep.internal;
 
+import io.deepep.MoeException;
 import io.deepep.kernels.BackendException;
+import java.util.Collections;
+import java.util.List;
 import java.util.Set;
+import java.util.WeakHashMap;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Consumer;
+import java.util.function.Function;
 import java.util.function.Supplier;
 
 /** Keeps a group's native resources from being freed while any thread uses them, and from being used afterwards. */
 final class Lifetime {
     private static final int CLOSED = Integer.MIN_VALUE;
 
-    /** A resource that the user may close before the group. */
-    final class Lease {
-        private final Runnable release;
-        private final AtomicBoolean closed = new AtomicBoolean();
-
-        private Lease(Runnable release) {
-            this.release = release;
-        }
-
-        boolean isOpen() {
-            return !closed.get() && !isClosed();
-        }
-
-        void requireOpen(String what) {
-            if (!isOpen()) {
-                throw new IllegalStateException(what + (closed.get() ? " is closed" : " belongs to a closed group"));
-            }
-        }
-
-        void close() {
-            if (!closed.getAndSet(true)) {
-                ifOpen(() -> {
-                    tracked.remove(this);
-                    release.run();
-                });
-            }
-        }
-    }
-
     /** The number of users, with the sign bit set once closed. */
     private final AtomicInteger state = new AtomicInteger();
 
-    private final Set<Lease> tracked = ConcurrentHashMap.newKeySet();
+    private final Set<Runnable> unreleased = ConcurrentHashMap.newKeySet();
+    private final Set<Lease> withSegments = Collections.synchronizedSet(Collections.newSetFromMap(new WeakHashMap<>()));
+    private final Set<Lease> kept = ConcurrentHashMap.newKeySet();
+    private final Function<BackendException, MoeException> onDeviceFailure;
+
+    Lifetime(Function<BackendException, MoeException> onDeviceFailure) {
+        this.onDeviceFailure = onDeviceFailure;
+    }
 
     /** For what needs no freeing when the group closes, such as part of its window. */
-    Lease leaseUntracked(Runnable release) {
-        return new Lease(release);
+    Lease leaseUntracked(Consumer<Lease> free) {
+        return new Lease(this, free, _ -> {});
     }
 
     /** For anything else, which {@link #releaseLeases} frees if the user has not. */
-    Lease lease(Runnable release) {
-        Lease lease = new Lease(release);
-        tracked.add(lease);
-        return lease;
+    Lease lease(Runnable free) {
+        Runnable once = track(free);
+        return leaseUntracked(_ -> once.run());
+    }
+
+    /** Returns what frees a resource at most once. {@link #releaseLeases} does so if nothing else has. */
+    Runnable track(Runnable free) {
+        Runnable once = new Runnable() {
+            @Override
+            public void run() {
+                if (unreleased.remove(this)) {
+                    free.run();
+                }
+            }
+        };
+        unreleased.add(once);
+        return once;
+    }
+
+    void keep(Lease lease) {
+        if (lease.isOpen()) {
+            kept.add(lease);
+        }
+    }
+
+    void forget(Lease lease) {
+        kept.remove(lease);
+    }
+
+    void addSegmentsOf(Lease lease) {
+        withSegments.add(lease);
     }
 
     <T> T get(Supplier<T> action) {
@@ -62,7 +72,7 @@ final class Lifetime {
         try {
             return action.get();
         } catch (BackendException e) {
-            throw Failures.of(e);
+            throw failure(e);
         } finally {
             exit();
         }
@@ -83,10 +93,15 @@ final class Lifetime {
         try {
             action.run();
         } catch (BackendException e) {
-            throw Failures.of(e);
+            throw failure(e);
         } finally {
             exit();
         }
+    }
+
+    /** What to throw for it, during a use. */
+    MoeException failure(BackendException e) {
+        return onDeviceFailure.apply(e);
     }
 
     /** Starts a use, which must be ended with {@link #exit}. */
@@ -96,12 +111,13 @@ final class Lifetime {
         }
     }
 
-    void exit() {
-        state.decrementAndGet();
+    /** As {@link #enterOrThrow}, but false if the group is closed. */
+    boolean enter() {
+        return state.getAndUpdate(users -> users < 0 ? users : users + 1) >= 0;
     }
 
-    private boolean enter() {
-        return state.getAndUpdate(users -> users < 0 ? users : users + 1) >= 0;
+    void exit() {
+        state.decrementAndGet();
     }
 
     /** Refuses new users. Returns the number of present ones, or a negative number if it was closed already. */
@@ -113,12 +129,12 @@ final class Lifetime {
         return state.get() < 0;
     }
 
+    /** Once it is true, the segments that users were given of the group's memory are refused too. */
     boolean isClosedAndUnused() {
-        return state.get() == CLOSED;
+        return state.get() == CLOSED && List.copyOf(withSegments).stream().allMatch(Lease::closeSegments);
     }
 
     void releaseLeases() {
-        tracked.forEach(lease -> lease.release.run());
-        tracked.clear();
+        unreleased.forEach(Runnable::run);
     }
 }

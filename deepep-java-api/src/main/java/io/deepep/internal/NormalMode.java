@@ -22,7 +22,10 @@ import io.deepep.kernels.Relay;
 import io.deepep.kernels.RouteMemory;
 import java.lang.foreign.MemorySegment;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Optional;
+import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.Function;
 import java.util.function.IntConsumer;
 import java.util.function.ToLongBiFunction;
 import java.util.stream.IntStream;
@@ -34,8 +37,7 @@ import org.jspecify.annotations.Nullable;
  * and the call takes its turn.
  */
 final class NormalMode {
-    /** A route's memory, and the block that holds it unless it is the spare. */
-    record NewRoute(RouteMemory memory, Optional<WindowHeap.Block> block) {}
+    record NewRoute(RouteMemory memory, Lease lease) {}
 
     private final Node node;
     private final MoeConfig config;
@@ -44,9 +46,13 @@ final class NormalMode {
     private final Optional<ChunkSlots> slots;
     private final WindowHeap heap;
     private final StreamOrder order;
+    private final Health health;
+    private final Operands operands;
     private volatile long step = FieldCodes.NO_STEP;
 
-    NormalMode(Node node, WindowHeap heap, StreamOrder order) {
+    NormalMode(Node node, WindowHeap heap, StreamOrder order, Health health, GraphLeases graphs) {
+        this.health = health;
+        operands = new Operands(graphs);
         this.node = node;
         this.heap = heap;
         this.order = order;
@@ -60,23 +66,57 @@ final class NormalMode {
         step = tag;
     }
 
-    NewRoute route(Queue queue, Routing routing) {
+    /** For the next {@link #run}. */
+    Operands operands() {
+        return operands;
+    }
+
+    /** Enqueues a call's kernels. If that fails half-way, peers would take this rank's next call for the rest of this one. */
+    void run(Queue queue, Runnable steps) {
+        operands.run(queue, order, () -> {
+            try {
+                order.follow(queue);
+                steps.run();
+                order.extend(queue);
+            } catch (RuntimeException | Error halfDone) {
+                health.abortUnlessBroken();
+                order.extend(queue);
+                throw halfDone;
+            }
+        });
+    }
+
+    /** @param leaseOf makes the lease of the route's block, if it has one */
+    NewRoute route(Queue queue, Routing routing, Function<Optional<WindowHeap.Block>, Lease> leaseOf) {
         Plane ids = arguments.ids(routing.topkIds());
         Plane keys = arguments.keys(routing);
         Header header = header(Operation.ROUTE).set(Field.LAYOUT, FieldCodes.of(routing.layout()));
         long capacity = Math.min(node.plan().maxRows(), routing.capacity().orElse(Integer.MAX_VALUE));
 
-        NewRoute route = allocateRoute(queue, header, routing.topkIds().rows(), routing.layout());
+        NewRoute route = allocateRoute(queue, header, routing.topkIds().rows(), routing.layout(), leaseOf);
         header.announceTokens(route.memory().tokens());
-        order.follow(queue);
-        kernels.count(queue, route.memory(), ids, keys);
-        kernels.agree(queue, route.memory(), header, ids, capacity);
-        kernels.place(queue, route.memory());
-        order.extend(queue);
+        operands.input("topkIds", (TensorView) routing.topkIds())
+                .input("keys", (TensorView) routing.keys().orElse(null));
+        operands.using("the route", route.lease());
+        try {
+            run(queue, () -> {
+                kernels.count(queue, route.memory(), ids, keys);
+                kernels.agree(queue, route.memory(), header, ids, capacity);
+                kernels.place(queue, route.memory());
+            });
+        } catch (RuntimeException e) {
+            route.lease().close();
+            throw e;
+        }
         return route;
     }
 
-    private NewRoute allocateRoute(Queue queue, Header header, int tokens, Layout layout) {
+    private NewRoute allocateRoute(
+            Queue queue,
+            Header header,
+            int tokens,
+            Layout layout,
+            Function<Optional<WindowHeap.Block>, Lease> leaseOf) {
         int experts = node.layout().maxLocalExperts();
         long bytes = RouteMemory.bytes(node.layout().ranks(), experts, tokens, config.topK());
         boolean tooMany = tokens > config.maxTokensPerRank();
@@ -84,7 +124,7 @@ final class NormalMode {
         if (tooMany) {
             header.refuse(new Fault(Cause.TOO_MANY_TOKENS, tokens, config.maxTokensPerRank()));
         } else if (block.isEmpty()) {
-            header.refuse(new Fault(Cause.WINDOW_FULL, bytes, heap.largestFreeBlock()));
+            header.refuse(heap.shortage(bytes));
         }
         long address = block.map(WindowHeap.Block::address)
                 .orElse(node.window() + node.layout().spareRoute());
@@ -92,7 +132,7 @@ final class NormalMode {
         return new NewRoute(
                 new RouteMemory(
                         address, experts, block.isPresent() ? tokens : 0, config.topK(), alignment, layout.stride()),
-                block);
+                leaseOf.apply(block));
     }
 
     void dispatch(Queue queue, GroupRoute route, DispatchRequest call) {
@@ -102,20 +142,27 @@ final class NormalMode {
         long room = room(route, call.rows(), call.rowScales(), call.rowValues(), call.rowIds());
         long sentBytes = scatter.sentRow().rowBytes() + scatter.sentScales().rowBytes();
         var meter = new Meter(route.memory().tokensBySource(), Counter.DISPATCH_BYTES, sentBytes);
-
+        operands.using("the route", route.lease())
+                .input("x", call.x())
+                .input("scales", call.scales())
+                .input("values", call.values());
+        operands.output("rows", call.rows())
+                .output("rowScales", call.rowScales())
+                .output("rowValues", call.rowValues())
+                .output("rowIds", call.rowIds());
         try (ReceivingSide receiving = new ReceivingSide(node, heap, queue, header, room)) {
             parts.forEach(receiving::add);
             if (route.layout().isByExpert()) {
                 receiving.addSources();
             }
-            order.follow(queue);
-            kernels.open(queue, header, route.memory().address(), room, meter);
-            scatter(queue, route, scatter);
-            kernels.close(queue);
-            if (receiving.needsArranging()) {
-                kernels.arrange(queue, route.memory(), receiving.afterDispatch());
-            }
-            order.extend(queue);
+            run(queue, () -> {
+                kernels.open(queue, header, route.memory().address(), room, meter);
+                scatter(queue, route, scatter);
+                kernels.close(queue);
+                if (receiving.needsArranging()) {
+                    kernels.arrange(queue, route.memory(), receiving.afterDispatch());
+                }
+            });
         }
     }
 
@@ -130,17 +177,23 @@ final class NormalMode {
                 route.memory().rowsBySource(node.layout().ranks()),
                 Counter.COMBINE_BYTES,
                 gather.y().rowBytes());
-
+        operands.using("the route", route.lease())
+                .input("rows", call.rows())
+                .input("rowValues", call.rowValues())
+                .input("topkWeights", call.weights());
+        operands.inputOrInPlace("bias", call.bias(), call.y())
+                .output("y", call.y())
+                .output("values", call.values());
         try (ReceivingSide receiving = new ReceivingSide(node, heap, queue, header, room)) {
             parts.forEach(receiving::add);
-            order.follow(queue);
-            if (receiving.needsArranging()) {
-                kernels.arrange(queue, route.memory(), receiving.beforeCombine());
-            }
-            kernels.open(queue, header, route.memory().address(), room, meter);
-            gather(queue, route, gather);
-            kernels.close(queue);
-            order.extend(queue);
+            run(queue, () -> {
+                if (receiving.needsArranging()) {
+                    kernels.arrange(queue, route.memory(), receiving.beforeCombine());
+                }
+                kernels.open(queue, header, route.memory().address(), room, meter);
+                gather(queue, route, gather);
+                kernels.close(queue);
+            });
         }
     }
 
@@ -173,37 +226,48 @@ final class NormalMode {
     void findLostSlots(Queue queue, Tensor topkIds, Tensor masks) {
         Plane ids = arguments.ids(topkIds);
         Plane found = arguments.masks(masks, topkIds.rows());
-        order.follow(queue);
-        kernels.findLostSlots(queue, ids, found, topkIds.rows());
-        order.extend(queue);
+        operands.input("topkIds", (TensorView) topkIds).output("masks", (TensorView) masks);
+        run(queue, () -> kernels.findLostSlots(queue, ids, found, topkIds.rows()));
     }
 
     /** A call that synchronises, and says whether any rank gave true. */
-    boolean poll(Queue queue, Operation operation, boolean vote, Health health) {
+    boolean poll(Queue queue, Operation operation, boolean vote) {
         Header header = header(operation);
         header.announce(Part.ROWS, vote ? 1 : 0, 0, 0);
-        ToLongBiFunction<Part, Integer> votes = gatherOffsets(queue, header, health);
+        ToLongBiFunction<Part, Integer> votes = gatherOffsets(queue, header);
         health.check();
         return IntStream.range(0, node.layout().ranks()).anyMatch(peer -> votes.applyAsLong(Part.ROWS, peer) != 0);
     }
 
     void barrier(Queue queue, Operation operation) {
-        order.follow(queue);
-        kernels.open(queue, header(operation), 0, 0, Meter.NONE);
-        kernels.close(queue);
-        order.extend(queue);
+        run(queue, () -> {
+            kernels.open(queue, header(operation), 0, 0, Meter.NONE);
+            kernels.close(queue);
+        });
     }
 
     /** A call that synchronises, and gives a function from a part and a rank to the offset that was announced. */
-    ToLongBiFunction<Part, Integer> gatherOffsets(Queue queue, Header header, Health health) {
-        order.follow(queue);
-        kernels.open(queue, header, 0, 0, Meter.NONE);
+    ToLongBiFunction<Part, Integer> gatherOffsets(Queue queue, Header header) {
+        var offsets = new AtomicReference<ToLongBiFunction<Part, Integer>>();
+        run(queue, () -> {
+            kernels.open(queue, header, 0, 0, Meter.NONE);
+            awaitIdle(queue);
+            offsets.set(announcedOffsets(queue));
+            kernels.close(queue); // Only after this can a peer overwrite its header.
+        });
+        health.awaitIdle(queue);
+        return Objects.requireNonNull(offsets.get());
+    }
+
+    /** For the middle of a call. */
+    void awaitIdle(Queue queue) {
         order.extend(queue);
         health.awaitIdle(queue);
-        MemorySegment inboxes = node.readInboxes(queue);
-        kernels.close(queue); // Only after this can a peer overwrite its header.
-        order.extend(queue);
-        health.awaitIdle(queue);
+    }
+
+    /** Those of the call that is open. The queue must be idle. */
+    ToLongBiFunction<Part, Integer> announcedOffsets(Queue idle) {
+        MemorySegment inboxes = node.readInboxes(idle);
         return (part, peer) -> inboxes.get(
                 JAVA_LONG, (long) peer * Inbox.BYTES + Inbox.MESSAGE_HEADER + (long) Header.wordOf(part) * Long.BYTES);
     }

@@ -21,6 +21,9 @@ public final class Plan {
     private static final long SMALL_JOB_BYTES = 256 << 20;
     private static final long SPARE_BYTES = 64 << 20;
     private static final int PADDING_ROWS_PER_EXPERT = 128;
+    /** Mean loads of an expert, beyond two for each that a rank holds. OLMoE's busiest ranks need up to 5.5. */
+    private static final int HOT_EXPERT_SHARES = 6;
+
     private static final int DEFAULT_ROUTES = 64;
     private static final int LARGEST_PAGE_BYTES = 64 << 10;
 
@@ -34,6 +37,7 @@ public final class Plan {
     private final WindowLayout layout;
     private final int ranksOnHost;
     private final int budget;
+    private final int plannedRows;
     private final int maxRows;
     private final long windowBytes;
 
@@ -54,13 +58,16 @@ public final class Plan {
         }
         budget = device.budget()
                 .orElse(device.isCuda() ? CudaBackend.DEFAULT_SMS : CpuBackend.defaultThreads(ranksOnHost));
-        maxRows = config.maxRowsReceived().orElseGet(this::defaultMaxRows);
+        plannedRows = config.maxRowsReceived().orElseGet(this::defaultRows);
         long heap = config.windowBytes().orElseGet(this::defaultHeapBytes);
         for (LaneConfig lane : config.reservedLanes()) {
             heap += new LanePlan(lane, config, layout).windowBytes();
             Checks.inRange("the window's bytes, with its lanes", heap, 1, MoeConfig.MAX_WINDOW_BYTES);
         }
         windowBytes = Memory.alignUp(layout.controlBytes() + heap, WindowLayout.GRANULARITY);
+        // Rows that the window cannot hold in 16 bits could never be combined.
+        long fitting = (windowBytes - layout.controlBytes()) / (2L * config.hidden());
+        maxRows = config.maxRowsReceived().orElse(Math.clamp(fitting, plannedRows, Integer.MAX_VALUE));
     }
 
     Plan withRanksOnHost(int count) {
@@ -92,14 +99,24 @@ public final class Plan {
         return new WindowLayout(members.count(), config.experts(), config.topK(), most);
     }
 
-    private int defaultMaxRows() {
+    private int defaultRows() {
         long slots = (long) config.maxTokensPerRank() * config.topK();
-        long generous = Math.max(2 * slots, SMALL_JOB_BYTES / (2L * config.hidden()));
-        return (int) Math.min(generous, slots * layout.ranks()) + PADDING_ROWS_PER_EXPERT * layout.maxLocalExperts();
+        long generous = Math.max(Math.max(2 * slots, skewedRows()), SMALL_JOB_BYTES / (2L * config.hidden()));
+        long rows =
+                Math.min(generous, slots * layout.ranks()) + (long) PADDING_ROWS_PER_EXPERT * layout.maxLocalExperts();
+        return (int) Math.min(rows, Integer.MAX_VALUE);
+    }
+
+    /** The fewer experts a rank holds, the less their loads even out. An expert gets at most one slot of a token, as a rule. */
+    private long skewedRows() {
+        long held = Placements.mostLocalExperts(placementOf(config, members.all()));
+        long tokens = (long) config.maxTokensPerRank() * members.all();
+        long skewed = Math.ceilDiv(tokens * config.topK() * (2 * held + HOT_EXPERT_SHARES), config.experts());
+        return Math.min(skewed, tokens * held);
     }
 
     private long defaultHeapBytes() {
-        long tensors = 2 * 2L * config.hidden() * ((long) maxRows + config.maxTokensPerRank());
+        long tensors = 2 * 2L * config.hidden() * ((long) plannedRows + config.maxTokensPerRank());
         long route =
                 RouteMemory.bytes(layout.ranks(), layout.maxLocalExperts(), config.maxTokensPerRank(), config.topK());
         return tensors + DEFAULT_ROUTES * route + SPARE_BYTES;
@@ -107,7 +124,7 @@ public final class Plan {
 
     public MemoryNeeds memoryNeeds() {
         long host = device.isCuda() ? Mailbox.BYTES : CpuBackend.hostBytes(budget, config.hidden());
-        return new Needs(windowBytes, windowBytes - layout.controlBytes(), host + mostStagingBytes(), maxRows);
+        return new Needs(windowBytes, windowBytes - layout.controlBytes(), host + mostStagingBytes(), plannedRows);
     }
 
     private long mostStagingBytes() {

@@ -1,7 +1,6 @@
 package io.deepep.internal;
 
 import io.deepep.kernels.Cause;
-import io.deepep.kernels.Fault;
 import io.deepep.kernels.Header;
 import io.deepep.kernels.Kernels.Arrange;
 import io.deepep.kernels.Kernels.Move;
@@ -9,7 +8,6 @@ import io.deepep.kernels.Memory;
 import io.deepep.kernels.Part;
 import io.deepep.kernels.Plane;
 import io.deepep.kernels.Queue;
-import io.deepep.kernels.WindowLayout;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -75,8 +73,7 @@ final class ReceivingSide implements AutoCloseable {
         Optional<WindowHeap.Block> block = heap.allocate(room * rowStride, queue);
         if (block.isEmpty()) {
             if (!isRefused()) {
-                long needed = Memory.alignUp(room * rowStride, WindowLayout.ALIGNMENT);
-                header.refuse(new Fault(Cause.WINDOW_FULL, needed, heap.largestFreeBlock()));
+                header.refuse(heap.shortage(room * rowStride));
             }
             return Plane.NONE;
         }

@@ -9,12 +9,13 @@ import org.jspecify.annotations.Nullable;
  * Keeps one sequence of work in order across streams: each piece follows the marker that the one before left. A capture
  * cannot depend on work outside it, so it has a marker of its own, and its replays take their places instead.
  */
-final class StreamOrder implements AutoCloseable {
+final class StreamOrder implements StreamUses.Work, AutoCloseable {
     private final Marker eager;
     private final Marker captured;
     private @Nullable Queue lastEager;
     private long lastCapture = Queue.NOT_CAPTURING;
     private volatile boolean retired;
+    private boolean paused;
     private boolean closed;
 
     StreamOrder(Backend backend) {
@@ -22,8 +23,8 @@ final class StreamOrder implements AutoCloseable {
         captured = backend.newMarker(false);
     }
 
-    /** Makes the queue's later work follow the sequence so far. */
-    synchronized void follow(Queue queue) {
+    @Override
+    public synchronized void follow(Queue queue) {
         follow(queue, queue.captureId());
     }
 
@@ -33,7 +34,7 @@ final class StreamOrder implements AutoCloseable {
             if (!closed && (queue != lastEager || queue.dependsOnThread())) {
                 queue.waitFor(eager);
             }
-        } else if (capture == lastCapture) {
+        } else if (!closed && capture == lastCapture) {
             queue.waitFor(captured);
         }
     }
@@ -56,7 +57,7 @@ final class StreamOrder implements AutoCloseable {
         return capture != Queue.NOT_CAPTURING && capture == lastCapture;
     }
 
-    /** Marks the sequence as ended, so that graphs which hold work of it are refused. */
+    /** Marks the sequence as ended. */
     synchronized void retire() {
         retired = true;
     }
@@ -65,8 +66,24 @@ final class StreamOrder implements AutoCloseable {
         return retired;
     }
 
-    boolean isDrained() {
-        return eager.isReached();
+    /** While it is paused, graphs which hold work of the sequence are refused. */
+    synchronized void setPaused(boolean value) {
+        paused = value;
+    }
+
+    synchronized boolean isPaused() {
+        return paused;
+    }
+
+    @Override
+    @SuppressWarnings("ReferenceEquality")
+    public synchronized boolean precedes(Queue queue) {
+        return (queue == lastEager && !queue.dependsOnThread()) || isDrained();
+    }
+
+    @Override
+    public synchronized boolean isDrained() {
+        return closed || eager.isReached();
     }
 
     @Override

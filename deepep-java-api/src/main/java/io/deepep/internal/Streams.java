@@ -7,6 +7,7 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.function.Consumer;
 
 /** A group's streams, which of them is current, and the sequences that run on them. */
 final class Streams {
@@ -15,31 +16,51 @@ final class Streams {
     private final Health health;
     private final List<StreamOrder> orders = new CopyOnWriteArrayList<>();
     private final PendingWork pending;
+    private final GraphLeases graphs = new GraphLeases();
     private final Gatekeeper gatekeeper;
+    private final StreamCopies copies;
     private final GroupStream own;
     private final Set<Queue> created = ConcurrentHashMap.newKeySet();
     private volatile GroupStream current;
 
-    Streams(Node node, Lifetime lifetime, Health health) {
+    /** @param checkBeforeDownload throws for the calls on a stream that have failed, and that nothing has reported */
+    Streams(Node node, Lifetime lifetime, Health health, Consumer<GroupStream> checkBeforeDownload) {
         this.node = node;
         this.lifetime = lifetime;
         this.health = health;
         pending = new PendingWork(node.backend());
-        gatekeeper = new Gatekeeper(node, lifetime, pending);
+        gatekeeper = new Gatekeeper(node, lifetime, graphs);
+        copies = new StreamCopies(node, graphs, checkBeforeDownload);
         node.cleanUps().push(pending::close);
         node.cleanUps().push(() -> orders.forEach(StreamOrder::close));
-        own = stream(node.queue(), lifetime.leaseUntracked(() -> {}), false);
+        own = stream(node.queue(), lifetime.leaseUntracked(_ -> {}), false);
         current = own;
     }
 
-    private GroupStream stream(Queue queue, Lifetime.Lease lease, boolean closeable) {
-        return new GroupStream(node.backend(), lifetime, health, orders, pending, gatekeeper, queue, lease, closeable);
+    private GroupStream stream(Queue queue, Lease lease, boolean closeable) {
+        return new GroupStream(
+                node.backend(),
+                lifetime,
+                health,
+                orders,
+                pending,
+                graphs,
+                gatekeeper,
+                copies,
+                queue,
+                pending.on(queue),
+                lease,
+                closeable);
     }
 
     /** The chosen stream, or the group's own once that has been closed. */
     GroupStream current() {
         GroupStream chosen = current;
         return chosen.isOpen() ? chosen : own;
+    }
+
+    GraphLeases graphs() {
+        return graphs;
     }
 
     StreamOrder newOrder() {
@@ -57,19 +78,20 @@ final class Streams {
         current = own(stream);
     }
 
-    /** The stream, once it is known to be an open one of this group. */
+    /** A stream that is being chosen, once it is known to be an open one of this group. */
     GroupStream own(DeviceStream stream) {
         if (!(Objects.requireNonNull(stream, "stream") instanceof GroupStream chosen) || !chosen.belongsTo(lifetime)) {
             throw new IllegalArgumentException("the stream belongs to another group; wrap its handle with wrapStream");
         }
         chosen.requireOpen();
+        graphs.noteStreamChoice();
         return chosen;
     }
 
     DeviceStream create() {
         Queue queue = node.backend().newQueue();
         created.add(queue);
-        Lifetime.Lease lease = lifetime.lease(() -> {
+        Lease lease = lifetime.lease(() -> {
             pending.add(queue);
             created.remove(queue);
             queue.close();
@@ -78,7 +100,7 @@ final class Streams {
     }
 
     DeviceStream wrap(long handle) {
-        return stream(node.backend().wrapQueue(handle), lifetime.leaseUntracked(() -> {}), true);
+        return stream(node.backend().wrapQueue(handle), lifetime.leaseUntracked(_ -> {}), true);
     }
 
     /** Whether all work is done that the group knows of. The caller's own streams may no longer exist. */

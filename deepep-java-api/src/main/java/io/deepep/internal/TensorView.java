@@ -4,13 +4,27 @@ import io.deepep.DataType;
 import io.deepep.Tensor;
 import io.deepep.kernels.Memory;
 import io.deepep.kernels.Plane;
+import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.nio.Buffer;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.CharBuffer;
+import java.nio.DoubleBuffer;
+import java.nio.FloatBuffer;
+import java.nio.IntBuffer;
+import java.nio.LongBuffer;
+import java.nio.ShortBuffer;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** The one kind of tensor. GPU memory is held as a segment too, which is never dereferenced or given out. */
 public final class TensorView implements Tensor {
     private static final long LARGEST_EXTENT = 1L << 56;
+
+    /** Stands for any thread but the owner of a confined arena. It never runs. */
+    private static final Thread OTHER_THREAD =
+            Thread.ofVirtual().inheritInheritableThreadLocals(false).unstarted(() -> {});
 
     private record Shape(int rows, int columns, long rowStride, long columnStride) {
         /** From the first element to the end of the last. */
@@ -23,17 +37,14 @@ public final class TensorView implements Tensor {
     private final boolean onDevice;
     private final DataType type;
     private final Shape shape;
-    private final Lifetime.@Nullable Lease lease;
+    private final @Nullable Lease lease;
     private final boolean ownsLease;
     private final Plane plane;
+    private final Overlap.@Nullable Runs runs;
+    private volatile @Nullable MemorySegment scoped;
 
     private TensorView(
-            MemorySegment memory,
-            boolean onDevice,
-            DataType type,
-            Shape shape,
-            Lifetime.@Nullable Lease lease,
-            boolean owns) {
+            MemorySegment memory, boolean onDevice, DataType type, Shape shape, @Nullable Lease lease, boolean owns) {
         long bytes = shape.elements() * type.bytes();
         if (memory.byteSize() < bytes) {
             throw new IllegalArgumentException("a %s tensor of [%d, %d] spans %d bytes, but its memory has %d"
@@ -51,6 +62,14 @@ public final class TensorView implements Tensor {
         this.lease = lease;
         ownsLease = owns;
         plane = describe();
+        runs = bytes == 0 ? null : runsOf();
+    }
+
+    private Overlap.Runs runsOf() {
+        boolean byRow = hasAdjacentColumns();
+        long run = (long) (byRow ? shape.columns : shape.rows) * type.bytes();
+        long stride = (byRow ? shape.rowStride : shape.columnStride) * type.bytes();
+        return new Overlap.Runs(memory.address(), run, Math.max(run, stride), byRow ? shape.rows : shape.columns);
     }
 
     private Plane describe() {
@@ -77,6 +96,28 @@ public final class TensorView implements Tensor {
         return new TensorView(memory, false, type, checkedShape(rows, columns, rowStride), null, false);
     }
 
+    /** Kernels take little-endian elements. Single bytes have no order. */
+    public static Tensor ofBuffer(Buffer buffer, DataType type, int rows, int columns) {
+        if (type.bytes() > 1 && orderOf(buffer) != ByteOrder.LITTLE_ENDIAN) {
+            throw new IllegalArgumentException(
+                    "the buffer's byte order is BIG_ENDIAN, but a %s tensor's must be LITTLE_ENDIAN;".formatted(type)
+                            + " call order(ByteOrder.LITTLE_ENDIAN) on the ByteBuffer before filling it or making a view of it");
+        }
+        return onHost(MemorySegment.ofBuffer(buffer), type, rows, columns, columns);
+    }
+
+    private static ByteOrder orderOf(Buffer buffer) {
+        return switch (buffer) {
+            case ByteBuffer bytes -> bytes.order();
+            case CharBuffer chars -> chars.order();
+            case ShortBuffer shorts -> shorts.order();
+            case IntBuffer ints -> ints.order();
+            case LongBuffer longs -> longs.order();
+            case FloatBuffer floats -> floats.order();
+            case DoubleBuffer doubles -> doubles.order();
+        };
+    }
+
     public static Tensor onDevice(long address, DataType type, int rows, int columns, long rowStride) {
         Backends.requireNativeAccess();
         MemorySegment memory = Memory.ALL.asSlice(Checks.inRange("address", address, 0, Long.MAX_VALUE));
@@ -85,18 +126,12 @@ public final class TensorView implements Tensor {
 
     /** A dense tensor in memory that a group gave out. Closing it ends the lease if it owns that. */
     static TensorView leased(
-            MemorySegment memory,
-            boolean onDevice,
-            DataType type,
-            int rows,
-            int columns,
-            Lifetime.Lease lease,
-            boolean owns) {
+            MemorySegment memory, boolean onDevice, DataType type, int rows, int columns, Lease lease, boolean owns) {
         return new TensorView(memory, onDevice, type, checkedShape(rows, columns, columns), lease, owns);
     }
 
     /** A view of part of a lane, which closing does not end. */
-    static TensorView ofPlane(MemorySegment memory, Plane plane, DataType type, int rows, Lifetime.Lease lease) {
+    static TensorView ofPlane(MemorySegment memory, Plane plane, DataType type, int rows, Lease lease) {
         Shape shape =
                 new Shape(rows, plane.columns(), plane.rowStride() / type.bytes(), plane.columnStride() / type.bytes());
         return new TensorView(memory, plane.onGpu(), type, shape, lease, false);
@@ -125,6 +160,61 @@ public final class TensorView implements Tensor {
         if (!memory.scope().isAlive()) {
             throw new IllegalStateException(name + " views memory whose arena is closed");
         }
+    }
+
+    @Nullable
+    Lease lease() {
+        return lease;
+    }
+
+    /** Adds the memory's arena if another thread could close it. A confined one is safe only on its owner's thread. */
+    void holdArena(String name, ArenaHold hold) {
+        if (lease != null
+                || onDevice
+                || !memory.isNative()
+                || isEmpty()
+                || memory.scope().equals(Arena.global().scope())) {
+            return;
+        }
+        if (memory.isAccessibleBy(OTHER_THREAD)) {
+            hold.add(memory);
+        } else if (!memory.isAccessibleBy(Thread.currentThread())) {
+            throw new IllegalArgumentException(
+                    name + " views an arena that is confined to another thread; use Arena.ofShared");
+        }
+    }
+
+    /**
+     * Whether a GPU would have to synchronise to reach it. On the CPU, a group's own memory stands for the GPU's.
+     */
+    boolean isHostSideOf(Node node) {
+        return node.backend().isGpu() ? !onDevice : lease == null && !node.holds(plane, shape.rows);
+    }
+
+    boolean overlaps(TensorView other) {
+        return runs != null && other.runs != null && Overlap.exists(runs, other.runs) && hasAddressSpaceOf(other);
+    }
+
+    /** Whether both have the same elements in the same places. */
+    boolean isSameMemoryAs(TensorView other) {
+        return runs != null
+                && other.runs != null
+                && memory.address() == other.memory.address()
+                && type == other.type
+                && shape.rows == other.shape.rows
+                && shape.columns == other.shape.columns
+                && (shape.rows == 1 || shape.rowStride == other.shape.rowStride)
+                && (shape.columns == 1 || shape.columnStride == other.shape.columnStride)
+                && hasAddressSpaceOf(other);
+    }
+
+    /** For two whose addresses overlap. Each array is a space of its own, and a read-only segment does not tell its array. */
+    @SuppressWarnings("ReferenceEquality")
+    private boolean hasAddressSpaceOf(TensorView other) {
+        return this == other
+                || (memory.isNative()
+                        ? other.memory.isNative() && onDevice == other.onDevice
+                        : memory.asOverlappingSlice(other.memory).isPresent());
     }
 
     boolean isEmpty() {
@@ -171,6 +261,9 @@ public final class TensorView implements Tensor {
         if (!memory.isNative()) {
             throw new IllegalStateException("a tensor on the Java heap has no address; use segment()");
         }
+        if (lease != null) {
+            lease.keepUntilClosed();
+        }
         return memory.address();
     }
 
@@ -180,7 +273,15 @@ public final class TensorView implements Tensor {
         if (onDevice) {
             throw new IllegalStateException("a GPU tensor has no host memory; copy it with DeviceStream.copy");
         }
-        return memory;
+        if (lease == null) {
+            return memory;
+        }
+        MemorySegment known = scoped;
+        if (known == null) {
+            known = lease.scope(memory, "the tensor");
+            scoped = known;
+        }
+        return known;
     }
 
     @Override

@@ -1,12 +1,17 @@
 package io.deepep.internal;
 
+import io.deepep.kernels.Cause;
+import io.deepep.kernels.Fault;
 import io.deepep.kernels.Memory;
 import io.deepep.kernels.Queue;
 import io.deepep.kernels.WindowLayout;
+import java.util.ArrayDeque;
+import java.util.Deque;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.Optional;
 import java.util.OptionalLong;
+import java.util.function.LongUnaryOperator;
 
 /**
  * Hands out the window past its control area. Freed memory is reusable at once, because freeing and allocating take
@@ -18,12 +23,22 @@ final class WindowHeap {
 
     private record GraphPool(FreeList free, Queue.GraphLifetime graph) {}
 
+    /** A block that other streams were still using when it was freed. */
+    private record Busy(Block block, StreamUses uses) {}
+
     private final long start;
+    private final StreamOrder order;
+    private final Deque<Busy> busy = new ArrayDeque<>();
+    private final LongUnaryOperator backing;
     private final FreeList free = new FreeList();
     private final Map<Long, GraphPool> poolsByCapture = new HashMap<>();
+    private long lackingBytes;
 
-    WindowHeap(long start, long bytes) {
+    /** @param backing lets the window be used up to an address, and returns the bytes that the host lacks for that */
+    WindowHeap(long start, long bytes, StreamOrder order, LongUnaryOperator backing) {
+        this.order = order;
         this.start = start;
+        this.backing = backing;
         free.give(start, bytes);
     }
 
@@ -40,9 +55,57 @@ final class WindowHeap {
         if (address.isEmpty() && reclaim()) {
             address = free.take(bytes);
         }
-        return address.isEmpty() ? Optional.empty() : Optional.of(new Block(address.getAsLong(), bytes));
+        if (address.isEmpty() && takeBackBusy(queue, true)) {
+            address = free.take(bytes);
+        }
+        if (address.isEmpty()) {
+            return Optional.empty();
+        }
+        long lacking = backing.applyAsLong(address.getAsLong() + bytes);
+        if (lacking > 0) {
+            lackingBytes = lacking;
+            free.give(address.getAsLong(), bytes);
+            return Optional.empty();
+        }
+        return Optional.of(new Block(address.getAsLong(), bytes));
     }
 
+    /** Why a block of this size has just been refused. */
+    synchronized Fault shortage(long asked) {
+        long bytes = Memory.alignUp(asked, WindowLayout.ALIGNMENT);
+        return bytes <= free.largest() && lackingBytes > 0
+                ? new Fault(Cause.HOST_FULL, bytes, lackingBytes)
+                : new Fault(Cause.WINDOW_FULL, bytes, free.largest());
+    }
+
+    /**
+     * Frees a block that users have had. Making the queue wait for other streams' work on it could hold up calls that have nothing
+     * to do with that work, so such a block is set aside until the work is done or the room is needed.
+     */
+    synchronized void freeAfter(StreamUses uses, Block block, Queue queue) {
+        takeBackBusy(queue, false);
+        order.extend(queue);
+        if (uses.precede(queue)) {
+            free(block, queue);
+        } else {
+            busy.addLast(new Busy(block, uses));
+        }
+    }
+
+    private boolean takeBackBusy(Queue queue, boolean evenIfInUse) {
+        if (busy.isEmpty() || queue.captureId() != Queue.NOT_CAPTURING) {
+            return false;
+        }
+        while (!busy.isEmpty() && (evenIfInUse || busy.getFirst().uses.precede(queue))) {
+            Busy oldest = busy.removeFirst();
+            oldest.uses.follow(queue);
+            free(oldest.block, queue);
+        }
+        order.extend(queue);
+        return true;
+    }
+
+    /** The work that uses the block must be part of the {@link StreamOrder} by now. */
     synchronized void free(Block block, Queue queue) {
         if (block.bytes() == 0) {
             return;
@@ -63,11 +126,8 @@ final class WindowHeap {
 
     synchronized long freeBytes() {
         reclaim();
-        return free.total();
-    }
-
-    synchronized long largestFreeBlock() {
-        return free.largest();
+        return free.total()
+                + busy.stream().mapToLong(held -> held.block.bytes()).sum();
     }
 
     private boolean reclaim() {

@@ -84,19 +84,21 @@ class CollectiveFailureTest {
     @BackendTest(ONE_PER_DEVICE)
     void aFullWindowFailsEveryPieceOnceAndLeavesTheGroupUsable(Backend backend) {
         backend.job(2).outsideMiB(2).run(rank -> {
-            rank.tensors().use(rank.index() == 0 ? Memory.HEAP : Memory.OUTSIDE, Spacing.DENSE);
-            List<Matrix> inputs = draw(rank, ANY_BITS, U8, 3, 360_000);
-            CheckedCollective call = CheckedCollective.broadcast(rank, inputs, 1);
-            int filled = rank.index() == 1 ? (int) rank.group().freeBytes() : 0;
-            Tensor filler = rank.group().allocate(U8, 1, filled);
-            Failure.ofCall(rank, call::enqueue)
-                    .is(Kind.OUT_OF_MEMORY, Remedy.CONTINUE)
-                    .blames(1)
-                    .mentions("broadcast", "windowBytes");
-            Expected.exactly("the tensor", call.results().getFirst().tensor(), inputs.get(rank.index()))
-                    .verify();
-            filler.close();
-            call.run();
+            for (Memory memory : List.of(Memory.HEAP, Memory.OUTSIDE)) {
+                rank.tensors().use(memory, Spacing.DENSE);
+                List<Matrix> inputs = draw(rank, ANY_BITS, U8, 3, 360_000);
+                CheckedCollective call = CheckedCollective.broadcast(rank, inputs, 1);
+                int filled = rank.index() == 1 ? (int) rank.group().freeBytes() : 0;
+                Tensor filler = rank.group().allocate(U8, 1, filled);
+                Failure.ofCall(rank, call::enqueue)
+                        .is(Kind.OUT_OF_MEMORY, Remedy.CONTINUE)
+                        .blames(1)
+                        .mentions("broadcast", "windowBytes");
+                Expected.exactly("the tensor", call.results().getFirst().tensor(), inputs.get(rank.index()))
+                        .verify();
+                filler.close();
+                call.run();
+            }
         });
     }
 

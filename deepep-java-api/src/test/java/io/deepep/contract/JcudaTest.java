@@ -48,7 +48,7 @@ class JcudaTest {
         backend.job(2).run(rank -> {
             try (Program program = new Program(rank)) {
                 long free = rank.group().freeBytes();
-                CUgraphExec graph = program.captureLayer();
+                CUgraphExec graph = program.capture(program::enqueueLayer);
                 for (float value : new float[] {1.5f, -7}) {
                     program.fillX(value);
                     check(JCudaDriver.cuGraphLaunch(graph, program.stream));
@@ -59,6 +59,30 @@ class JcudaTest {
                 rank.meet();
                 check(JCudaDriver.cuGraphExecDestroy(graph));
                 awaitFreeBytes(rank.group(), free);
+            }
+        });
+    }
+
+    @BackendTest(value = "cuda-aggressive-*", nodes = ONE)
+    void whatTheProgramsGraphUsesOutlastsItsClosing(Backend backend) {
+        backend.job(2).run(rank -> {
+            try (Program program = new Program(rank)) {
+                ExpertGroup group = rank.group();
+                long free = group.freeBytes();
+                Route route = program.route();
+                Tensor rows = group.allocate(F32, route.capacity(), rank.hidden());
+                group.synchronize();
+                long held = group.freeBytes();
+                CUgraphExec graph = program.capture(() -> program.enqueueLayer(route, rows));
+                rows.close();
+                route.close();
+                assertThat(group.freeBytes()).isLessThanOrEqualTo(held);
+
+                program.fillX(4);
+                check(JCudaDriver.cuGraphLaunch(graph, program.stream));
+                program.assertYIs(8);
+                check(JCudaDriver.cuGraphExecDestroy(graph));
+                awaitFreeBytes(group, free);
             }
         });
     }
@@ -124,21 +148,29 @@ class JcudaTest {
             check(JCudaDriver.cuMemsetD32Async(x, Float.floatToIntBits(value), elements, stream));
         }
 
-        void enqueueLayer() {
-            ExpertGroup group = rank.group();
+        Route route() {
             Routing routing = Routing.of(Tensor.ofDevice(Raw.of(ids), I32, TOKENS, 2), Layout.byExpert());
-            try (Route route = group.route(routing.withCapacity(rank.ranks() * TOKENS));
-                    Tensor rows = group.allocate(F32, route.capacity(), rank.hidden())) {
-                group.dispatch(route, Tensor.ofDevice(Raw.of(x), F32, TOKENS, rank.hidden()), rows);
-                group.combine(route, rows, Tensor.ofDevice(Raw.of(y), F32, TOKENS, rank.hidden()));
+            return rank.group().route(routing.withCapacity(rank.ranks() * TOKENS));
+        }
+
+        void enqueueLayer() {
+            try (Route route = route();
+                    Tensor rows = rank.group().allocate(F32, route.capacity(), rank.hidden())) {
+                enqueueLayer(route, rows);
             }
         }
 
-        CUgraphExec captureLayer() {
+        void enqueueLayer(Route route, Tensor rows) {
+            ExpertGroup group = rank.group();
+            group.dispatch(route, Tensor.ofDevice(Raw.of(x), F32, TOKENS, rank.hidden()), rows);
+            group.combine(route, rows, Tensor.ofDevice(Raw.of(y), F32, TOKENS, rank.hidden()));
+        }
+
+        CUgraphExec capture(Runnable work) {
             CUgraph graph = new CUgraph();
             CUgraphExec executable = new CUgraphExec();
             check(JCudaDriver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-            enqueueLayer();
+            work.run();
             check(JCudaDriver.cuStreamEndCapture(stream, graph));
             check(JCudaDriver.cuGraphInstantiate(executable, graph, 0));
             check(JCudaDriver.cuGraphDestroy(graph));

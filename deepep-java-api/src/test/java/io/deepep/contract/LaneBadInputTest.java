@@ -99,22 +99,28 @@ class LaneBadInputTest {
     }
 
     @BackendTest
-    void aYWithTooFewRowsFailsOnItsOwnRankAlone(Backend backend) {
+    void aYWithTooFewRowsBreaksTheGroupSincePeersHaveFinishedTheStep(Backend backend) {
         backend.job(2).run(rank -> {
             EchoStep step = EchoStep.onNewLane(rank, 11, 11);
             Guarded shortY = rank.place(Data.junk(BF16, 7, rank.hidden()));
             step.dispatch();
             step.sendCombine();
             if (rank.index() == 1) {
-                assertReportedOnce(rank, step.lane(), () -> step.lane().receiveCombine(shortY.tensor()))
+                rank.meet();
+                Failure.ofCall(rank, () -> step.lane().receiveCombine(shortY.tensor()))
+                        .is(Kind.BAD_INPUT, Remedy.CLOSE)
                         .blames(1)
                         .mentions(11, 7);
                 shortY.assertGuardsIntact();
             } else {
                 step.receiveCombine();
                 step.verify();
+                rank.meet();
             }
-            step.assertWorks();
+            rank.meet();
+            Failure.ofCall(rank, step::allPhases)
+                    .is(Kind.BAD_INPUT, Remedy.CLOSE)
+                    .blames(1);
         });
     }
 

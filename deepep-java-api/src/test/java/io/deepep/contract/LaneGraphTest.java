@@ -74,10 +74,10 @@ class LaneGraphTest {
                 }
                 step.verifyWithCounts();
             }
-            Failure.ofCall(rank, graphs.getLast()::replay)
-                    .is(Kind.OUT_OF_STEP, Remedy.CONTINUE)
-                    .concerns(rank.index());
-            step.assertWorks();
+            rank.meet();
+            Failure.ofCall(rank, rank.index() == 0 ? graphs.getLast()::replay : step::dispatch)
+                    .is(Kind.OUT_OF_STEP, Remedy.CLOSE)
+                    .concerns(0);
         });
     }
 

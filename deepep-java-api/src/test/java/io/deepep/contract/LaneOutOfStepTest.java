@@ -25,6 +25,8 @@ import io.deepep.contract.harness.BackendTest;
 import io.deepep.contract.harness.Rank;
 import io.deepep.contract.reference.Matrix;
 import java.io.Serializable;
+import java.util.List;
+import java.util.stream.Stream;
 import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 import org.junit.jupiter.api.Tag;
 
@@ -88,34 +90,27 @@ class LaneOutOfStepTest {
 
     @BackendTest
     @Tag(MEMCHECK)
-    void aPhaseOutOfOrderDoesNothingAndTheStepGoesOn(Backend backend) {
-        backend.job(2).run(rank -> {
-            // A lane that is alone waits in another way than one of several.
-            assertStrayPhasesAreRefused(rank);
-            assertStrayPhasesAreRefused(rank);
-        });
+    void aPhaseOutOfOrderBreaksTheGroupAndWritesNothing(Backend backend) {
+        // A lane that is alone waits in another way than one of several.
+        for (int[] stray : new int[][] {{0, 1, 1}, {0, 3, 2}, {1, 0, 1}, {2, 0, 2}, {2, 3, 1}, {3, 2, 1}}) {
+            backend.job(2).run(rank -> assertStrayPhaseBreaksTheGroup(rank, stray[0], stray[1], stray[2]));
+        }
     }
 
-    /** Leaves its lane open. */
-    private static void assertStrayPhasesAreRefused(Rank rank) {
-        EchoStep step = EchoStep.onNewLane(rank, 6, 9);
-        EchoStep stray = EchoStep.on(rank, step.lane(), 20, 20);
-        Matrix untouched = stray.batch().y().read();
-        for (int due = 0; due < 4; due++) {
-            for (int wrong = 0; wrong < 4 && rank.index() == 0; wrong++) {
-                if (wrong != due) {
-                    Failure.ofCall(rank, stray.phases().get(wrong)::run)
-                            .is(Kind.OUT_OF_STEP, Remedy.CONTINUE)
-                            .concerns(0);
-                }
-            }
-            step.phases().get(due).run();
-        }
-        step.verifyWithCounts();
-        Expected.exactly("the y of the refused phases", stray.batch().y(), untouched)
-                .verify();
-        assertThat(step.lane().statistics().steps()).isOne();
-        stray.assertWorks();
+    private static void assertStrayPhaseBreaksTheGroup(Rank rank, int due, int called, int lanes) {
+        List<EchoStep> steps = Stream.generate(() -> EchoStep.onNewLane(rank, 6, 9))
+                .limit(lanes)
+                .toList();
+        EchoStep step = steps.getFirst();
+        Matrix untouched = step.batch().y().read();
+        step.phases().subList(0, due).forEach(Runnable::run);
+        rank.group().synchronize();
+        rank.meet();
+        Failure.ofCall(rank, rank.index() == 0 ? step.phases().get(called)::run : rank.group()::barrier)
+                .is(Kind.OUT_OF_STEP, Remedy.CLOSE)
+                .blames(0)
+                .mentions("was due");
+        Expected.exactly("y", step.batch().y(), untouched).verify();
     }
 
     private interface Variant extends Serializable {

@@ -3,17 +3,21 @@ package io.deepep.contract;
 import static io.deepep.DataType.I32;
 import static io.deepep.DataType.I64;
 import static io.deepep.contract.fixtures.CheckedRoute.BY_RANK_AND_PADDED;
+import static io.deepep.contract.harness.Backend.ONE_BUILD;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
 import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.deepep.DataType;
+import io.deepep.DeviceGraph;
 import io.deepep.Lane;
 import io.deepep.LaneConfig;
 import io.deepep.Layout;
 import io.deepep.Placement;
 import io.deepep.contract.fixtures.Data;
+import io.deepep.contract.fixtures.EchoStep;
 import io.deepep.contract.fixtures.Ids;
 import io.deepep.contract.fixtures.LaneCombineCheck;
 import io.deepep.contract.fixtures.LaneDispatchCheck;
@@ -79,6 +83,25 @@ class LanePlacementTest {
                         }
                     }
                 });
+    }
+
+    @BackendTest(ONE_BUILD)
+    void thePlacementCannotChangeInsideAStepEvenOneThatAGraphBegan(Backend backend) {
+        backend.job(2).run(rank -> {
+            Placement next = Placement.of(4, new int[][] {{3, 0}, {2, 1}});
+            EchoStep step = EchoStep.onNewLane(rank, 9, 6);
+            DeviceGraph send = GraphTest.capture(rank, step::sendDispatch);
+            for (Runnable phase : List.<Runnable>of(send::replay, step::receiveDispatch, step::sendCombine)) {
+                phase.run();
+                assertThatIllegalStateException()
+                        .isThrownBy(() -> rank.group().setPlacement(next))
+                        .withMessageContaining("lane 1 is in a step");
+            }
+            step.receiveCombine();
+            step.verifyWithCounts();
+            rank.group().setPlacement(next);
+            step.assertWorks();
+        });
     }
 
     private static List<Lane> openBothLayouts(Rank rank, int maxTokens) {

@@ -9,7 +9,9 @@ import static io.deepep.contract.harness.Backend.ONE_BUILD;
 import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 
+import io.deepep.DataType;
 import io.deepep.ExpertGroup;
 import io.deepep.Layout;
 import io.deepep.Quantization;
@@ -26,11 +28,13 @@ import io.deepep.contract.harness.Rank;
 import io.deepep.contract.harness.Spacing;
 import io.deepep.contract.reference.Matrix;
 import java.lang.foreign.MemorySegment;
+import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.FloatBuffer;
 import java.util.List;
 import org.junit.jupiter.api.Tag;
+import org.junit.jupiter.api.Test;
 
 @Tag(ANY_TRANSPORT)
 class TensorMemoryTest {
@@ -78,19 +82,40 @@ class TensorMemoryTest {
         backend.job(2).hidden(3).run(rank -> {
             long[] ids = {0, 3};
             float[] x = {1, 2, 3f + rank.index()};
-            ByteBuffer bigEndianRows =
-                    ByteBuffer.allocateDirect(4 + 2 * 3 * Float.BYTES).position(4);
+            ByteBuffer bytes = ByteBuffer.allocateDirect(4 + 2 * 3 * Float.BYTES)
+                    .order(ByteOrder.LITTLE_ENDIAN)
+                    .position(4);
             FloatBuffer y = FloatBuffer.allocate(4).position(1);
-            Tensor rows = Tensor.of(bigEndianRows, F32, 2, 3);
+            Tensor rows = Tensor.of(bytes, F32, 2, 3);
             try (Route route = rank.group().route(Tensor.of(MemorySegment.ofArray(ids), I64, 1, 2), Layout.byRank())) {
                 rank.group().dispatch(route, Tensor.of(MemorySegment.ofArray(x).asReadOnly(), F32, 1, 3), rows);
                 rank.group().combine(route, rows, Tensor.of(y, F32, 1, 3));
             }
             float[] received = new float[6];
-            bigEndianRows.order(ByteOrder.LITTLE_ENDIAN).asFloatBuffer().get(received);
+            bytes.asFloatBuffer().get(received);
             assertThat(received).containsExactly(1, 2, 3, 1, 2, 4);
             assertThat(y.array()).containsExactly(0, 2, 4, 2 * x[2]);
         });
+    }
+
+    @Test
+    void aBigEndianBufferIsRefusedUnlessItHoldsBytes() {
+        ByteBuffer bytes = ByteBuffer.allocateDirect(16);
+        for (Buffer buffer : List.of(
+                bytes,
+                ByteBuffer.allocate(16),
+                bytes.asCharBuffer(),
+                bytes.asShortBuffer(),
+                bytes.asIntBuffer(),
+                bytes.asLongBuffer(),
+                bytes.asFloatBuffer(),
+                bytes.asDoubleBuffer())) {
+            assertThatIllegalArgumentException()
+                    .isThrownBy(() -> Tensor.of(buffer, BF16, 2, 4))
+                    .withMessageContainingAll("BIG_ENDIAN", "order(ByteOrder.LITTLE_ENDIAN)");
+            assertThat(Tensor.of(buffer, DataType.U8, 2, 8).segment().byteSize())
+                    .isEqualTo(16);
+        }
     }
 
     @BackendTest(ONE_BUILD)

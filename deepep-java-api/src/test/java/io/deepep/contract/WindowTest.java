@@ -60,7 +60,7 @@ class WindowTest {
     }
 
     @BackendTest(ONE_BUILD)
-    void aFullWindowSaysWhatWasAskedAndIsWholeAgainWhenEmptied(Backend backend) {
+    void aFullWindowIsWholeAgainWhenEmptied(Backend backend) {
         backend.job(2).windowMiB(1).run(rank -> {
             ExpertGroup group = rank.group();
             long all = group.config().memoryNeeds(2, rank.seat().device()).allocatableBytes();
@@ -71,9 +71,7 @@ class WindowTest {
                 tensors.add(group.allocate(F16, random.nextInt(1, 100), random.nextInt(1, 100)));
             }
             assertAlignedAndApart(tensors);
-            Failure.of(() -> group.allocate(F32, 128, 64))
-                    .is(Kind.OUT_OF_MEMORY, Remedy.CONTINUE)
-                    .mentions(32_768, group.freeBytes());
+            assertThat(group.tryAllocate(F32, 128, 64)).isEmpty();
 
             Collections.shuffle(tensors, random);
             tensors.forEach(Tensor::close);

@@ -13,7 +13,7 @@ class WindowHeapTest {
 
     @Test
     void theRoomOfDestroyedGraphsReturnsBeforeTheWindowIsFull() {
-        WindowHeap heap = new WindowHeap(0, 1 << 20);
+        WindowHeap heap = new WindowHeap(0, 1 << 20, null, _ -> 0);
         Queue queue = queueWhoseEarlierGraphsAreDestroyed();
         for (capture = 1; capture <= 100; capture++) {
             WindowHeap.Block block = heap.allocate(BLOCK_BYTES, queue).orElseThrow();

@@ -1,5 +1,6 @@
 package io.deepep.kernels;
 
+import java.time.Duration;
 import java.util.concurrent.locks.LockSupport;
 
 /** How a host thread passes the time between polls: it spins, then yields, then sleeps for an eighth of its wait. */
@@ -35,7 +36,21 @@ public record Backoff(long spinNs, long yieldNs, long longestSleepNs) {
         } else if (waitedNs < yieldNs) {
             Thread.yield();
         } else {
-            LockSupport.parkNanos(Math.min(waitedNs / 8, longestSleepNs));
+            sleep(Math.min(waitedNs / 8, longestSleepNs));
         }
+    }
+
+    /** An interrupted thread cannot park, and would spin through a wait that must run to its end. */
+    private static void sleep(long nanos) {
+        if (!Thread.interrupted()) {
+            LockSupport.parkNanos(nanos);
+            return;
+        }
+        try {
+            Thread.sleep(Duration.ofNanos(nanos));
+        } catch (InterruptedException _) {
+            // The flag is set again below.
+        }
+        Thread.currentThread().interrupt();
     }
 }

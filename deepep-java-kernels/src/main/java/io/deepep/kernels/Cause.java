@@ -28,5 +28,9 @@ public enum Cause {
     /** The tokens that a lane sent, and the rows of y. */
     Y_TOO_SMALL,
     /** Value bytes of host memory could not be had for a lane's staging. */
-    NO_STAGING
+    NO_STAGING,
+    /** The expert, the number of experts, and the token that has a slot for it. */
+    LOST_EXPERT,
+    /** Value bytes of window were needed, and the bound is what the host lacks to back them. */
+    HOST_FULL
 }

@@ -77,6 +77,11 @@ public final class LaneBuffers {
         return blocks;
     }
 
+    /** A 64-bit count of the phases that have run. It starts the first block's state, and the CPU keeps it there too. */
+    public long phasesRun() {
+        return blocks;
+    }
+
     public long totals() {
         return totals;
     }

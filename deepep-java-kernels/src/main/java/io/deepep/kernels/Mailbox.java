@@ -77,6 +77,10 @@ public final class Mailbox {
         Failure.offer(address + REFUSED, failure);
     }
 
+    public boolean hasRefused() {
+        return Fault.isSetAt(address + REFUSED);
+    }
+
     public Optional<Failure> takeRefused() {
         return Failure.take(address + REFUSED);
     }

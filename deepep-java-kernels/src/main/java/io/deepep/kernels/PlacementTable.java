@@ -7,7 +7,7 @@ import java.util.Arrays;
  *
  * <p>Routing counts in bins. Each rank has one for each local expert, which counts slots, and a last one that counts
  * tokens. A home is a replica's {@code rank << 16 | local id}; an expert that is on no rank has the one home
- * {@link #NO_HOME}, which makes its slots empty. The table is four arrays of ints:
+ * {@link #NO_HOME}, whose slots are refused or dropped. The table is four arrays of ints:
  *
  * <pre>
  *   bin starts      each rank's first bin, and the total

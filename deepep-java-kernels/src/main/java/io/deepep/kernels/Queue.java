@@ -37,8 +37,17 @@ public interface Queue extends AutoCloseable {
 
     void waitFor(Marker marker);
 
+    /** Says that a call has enqueued work here. */
+    default void noteWork() {}
+
     /** Identifies the capture that this queue is part of, or is {@link #NOT_CAPTURING}. */
     long captureId();
+
+    /**
+     * For a CPU's capture, which begins only at the first replay. Makes all queues that this thread uses part of it, since they
+     * may not be those that a GPU's would have seen.
+     */
+    default void widenCapture() {}
 
     /** The lifetime of the graph being captured. */
     GraphLifetime watchCapture();

@@ -6,8 +6,9 @@ package io.deepep.kernels;
  *
  * <pre>
  *   state         local   epoch, broken, skipping, peers' alignment, the placement's hash, operation, the
- *                         data kernel's claimed shares, whether a block is breaking the group, and the rounds
- *                         relayed between nodes;
+ *                         data kernel's claimed shares, whether a block is breaking the group, the rounds
+ *                         relayed between nodes, whether slots of lost experts are dropped, and on the CPU how
+ *                         far the window has been handed out, which peers read;
  *                 peers   and a word that any rank sets to 1 when it has given up
  *   windows       local   the address of each rank's window in this process
  *   inboxes       peers   an {@link Inbox} for each rank
@@ -22,7 +23,7 @@ package io.deepep.kernels;
  */
 public final class WindowLayout {
     /** Changes whenever a layout that another process maps does, or the rules for using one. */
-    public static final int PROTOCOL_VERSION = 1;
+    public static final int PROTOCOL_VERSION = 2;
 
     public static final int MAX_RANKS = 1024;
     public static final int MAX_REPLICAS = 8192;
@@ -35,6 +36,8 @@ public final class WindowLayout {
     public static final int STATE_SKIPPING = 2 * Long.BYTES;
     public static final int STATE_PLACEMENT = 4 * Long.BYTES;
     public static final int STATE_ANY_GAVE_UP = 6 * Long.BYTES;
+    public static final int STATE_DROPS_LOST_SLOTS = 10 * Long.BYTES;
+    public static final int STATE_USED_BYTES = 11 * Long.BYTES;
 
     private final int ranks;
     private final int experts;

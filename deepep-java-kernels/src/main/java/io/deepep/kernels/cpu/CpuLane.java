@@ -72,7 +72,7 @@ final class CpuLane implements LaneKernels {
             far.admit();
             note(pack.layOut());
             workers.forEach(pack.arrivals(), shape.row().bytes(), pack, scratch);
-        } else if (exchange.breaker.isBroken()) {
+        } else {
             pack.receiveNothing();
         }
     }
@@ -104,7 +104,7 @@ final class CpuLane implements LaneKernels {
             return;
         }
         if (tokens > room) {
-            exchange.refuse(new Fault(Cause.Y_TOO_SMALL, tokens, room), windows.rank());
+            exchange.breakOverOwnFault(new Fault(Cause.Y_TOO_SMALL, tokens, room));
             return;
         }
         y = sums;

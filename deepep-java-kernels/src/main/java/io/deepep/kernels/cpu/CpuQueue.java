@@ -3,11 +3,16 @@ package io.deepep.kernels.cpu;
 import io.deepep.kernels.Marker;
 import io.deepep.kernels.Plane;
 import io.deepep.kernels.Queue;
+import java.util.BitSet;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 
 /** Runs everything at once, on the calling thread. */
 final class CpuQueue implements Queue {
     static final class ClockReading implements Marker {
         private long nanos;
+        private @Nullable CpuCapture capture;
+        private BitSet dependencies = new BitSet();
 
         @Override
         public boolean isReached() {
@@ -22,6 +27,8 @@ final class CpuQueue implements Queue {
         @Override
         public void close() {}
     }
+
+    private volatile @Nullable CpuCapture latestCapture;
 
     @Override
     public long handle() {
@@ -40,35 +47,84 @@ final class CpuQueue implements Queue {
 
     @Override
     public void record(Marker marker) {
-        ((ClockReading) marker).nanos = System.nanoTime();
+        ClockReading reading = (ClockReading) marker;
+        CpuCapture capture = capture();
+        reading.nanos = System.nanoTime();
+        reading.capture = capture;
+        if (capture != null) {
+            reading.dependencies = capture.dependenciesOf(this);
+        }
     }
 
     @Override
     public void waitFor(Marker marker) {
         // Whatever was recorded has finished.
+        ClockReading reading = (ClockReading) marker;
+        CpuCapture capture = reading.capture;
+        if (capture != null && !capture.hasEnded()) {
+            latestCapture = capture;
+            capture.addDependencies(this, reading.dependencies);
+        }
+    }
+
+    @Override
+    public void noteWork() {
+        CpuCapture capture = capture();
+        if (capture != null) {
+            capture.addWork(this);
+        }
+    }
+
+    private @Nullable CpuCapture capture() {
+        CpuCapture latest = latestCapture;
+        return latest == null || latest.hasEnded() ? CpuCapture.ofThread() : latest;
+    }
+
+    @Override
+    public void widenCapture() {
+        Objects.requireNonNull(capture()).widen();
     }
 
     @Override
     public long captureId() {
-        return NOT_CAPTURING;
+        CpuCapture capture = capture();
+        return capture == null ? NOT_CAPTURING : capture.id();
     }
 
     @Override
     public GraphLifetime watchCapture() {
-        throw new IllegalStateException("a CPU queue is never capturing");
+        return Objects.requireNonNull(capture())::hasEnded;
     }
 
     @Override
     public Recording capture(Runnable work) {
         return new Recording() {
+            private boolean checked;
+
             @Override
             public void replay() {
-                work.run();
+                if (checked) {
+                    work.run();
+                } else {
+                    runAsCapture(work);
+                    checked = true;
+                }
             }
 
             @Override
             public void close() {}
         };
+    }
+
+    private void runAsCapture(Runnable work) {
+        CpuCapture capture = new CpuCapture();
+        latestCapture = capture;
+        try {
+            work.run();
+            capture.requireJoined(this);
+        } finally {
+            capture.end();
+        }
     }
 
     @Override

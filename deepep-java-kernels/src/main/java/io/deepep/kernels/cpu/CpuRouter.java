@@ -29,7 +29,7 @@ final class CpuRouter {
         this.exchange = exchange;
         layout = windows.layout();
         placement = windows.placement();
-        slots = new TokenSlots(placement);
+        slots = new TokenSlots(windows);
         counts = new int[layout.maxBins()];
     }
 

@@ -100,7 +100,7 @@ abstract class CpuWait {
         }
         long timeoutNs = mailbox.timeoutNs();
         rollCall.attend(waitedNs, timeoutNs);
-        if (mailbox.isAborted()) {
+        if (mailbox.isAborted() || Thread.currentThread().isInterrupted()) {
             breakGroup(new Fault(Cause.ABORTED, 0, 0), List.of(windows.rank()));
         } else if (anyLost) {
             blame(new Fault(Cause.PEER_LOST, waitedNs, timeoutNs), peersThat(this::isLost));

@@ -1,14 +1,18 @@
 package io.deepep.kernels.cpu;
 
+import static java.lang.foreign.ValueLayout.JAVA_BYTE;
+
 import io.deepep.kernels.BackendException;
 import io.deepep.kernels.Libc;
 import io.deepep.kernels.Memory;
 import io.deepep.kernels.Window;
 import io.deepep.kernels.WindowLayout;
 import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
+import java.util.stream.LongStream;
 
 /** Large blocks of host memory. Their pages are committed when first touched, so unused room costs nothing. */
-final class HostMemory {
+public final class HostMemory {
     // Linux's numbers, which are the same on x86-64 and Arm.
     private static final int READ_AND_WRITE = 3;
     private static final int MAP_SHARED = 1;
@@ -18,7 +22,42 @@ final class HostMemory {
     private static final int SC_PHYS_PAGES = 85;
     private static final int OWNER_ONLY = 0b110_000_000;
 
+    /** Ranks that commit at once see each other's pages after this many bytes. */
+    private static final long COMMIT_STEP_BYTES = 16 << 20;
+
+    private static final int SMALLEST_PAGE_BYTES = 4096;
+
     private HostMemory() {}
+
+    /** Touches each page of memory that nobody uses yet, or fails before the system would kill the process for it. */
+    public static void commit(long address, long bytes) {
+        for (long start = 0; start < bytes; start += COMMIT_STEP_BYTES) {
+            long available = AvailableMemory.OF_THIS_PROCESS.bytes();
+            if (bytes - start > available) {
+                throw new BackendException(
+                        "%d bytes were asked for, but the host or its cgroup has %d left"
+                                .formatted(bytes, start + available),
+                        true,
+                        null);
+            }
+            for (long at = start; at < Math.min(bytes, start + COMMIT_STEP_BYTES); at += SMALLEST_PAGE_BYTES) {
+                Memory.ALL.set(JAVA_BYTE, address + at, (byte) 0);
+            }
+        }
+    }
+
+    /** How much of some whole pages no process has touched. */
+    static long untouchedBytes(long address, long bytes) {
+        long pageBytes = Libc.call("sysconf", SC_PAGESIZE);
+        try (Arena arena = Arena.ofConfined()) {
+            MemorySegment pages = arena.allocate(bytes / pageBytes);
+            Libc.checked("count resident pages", "mincore", address, bytes, pages.address());
+            return pageBytes
+                    * LongStream.range(0, pages.byteSize())
+                            .filter(page -> (pages.get(JAVA_BYTE, page) & 1) == 0)
+                            .count();
+        }
+    }
 
     /** Memory of this process alone. */
     static Window allocate(long bytes) {

@@ -16,7 +16,7 @@ final class LaneExchange extends CpuWait {
     private final LaneMemory lane;
     private final LaneInbox inbox;
     private final FarLane far;
-    private long turn;
+
     private int direction;
 
     LaneExchange(Windows windows, Breaker breaker, LaneMemory lane, FarLane far) {
@@ -26,8 +26,9 @@ final class LaneExchange extends CpuWait {
         inbox = lane.inbox();
     }
 
-    /** False if the phase must do nothing: it is out of order, or the group is broken. */
+    /** False if the phase must do nothing: the group is broken, as it is by a phase out of order. */
     boolean takeTurn(LanePhase next) {
+        long turn = Memory.getLong(lane.buffers().phasesRun());
         epoch = LaneInbox.FIRST_EPOCH + turn / LanePhase.COUNT;
         operation = next.ordinal();
         direction = next.direction();
@@ -35,15 +36,16 @@ final class LaneExchange extends CpuWait {
             return false;
         }
         if (turn % LanePhase.COUNT != operation) {
-            refuse(new Fault(Cause.OUT_OF_ORDER, turn % LanePhase.COUNT, 0), windows.rank());
+            breakOverOwnFault(new Fault(Cause.OUT_OF_ORDER, turn % LanePhase.COUNT, 0));
             return false;
         }
-        turn++;
+        Memory.putLong(lane.buffers().phasesRun(), turn + 1);
         return true;
     }
 
-    void refuse(Fault fault, int guilty) {
-        Failure.offer(lane.report().refused(), failure(fault, List.of(guilty)));
+    /** For a mistake that only this rank knows of. If it carried on, it would be out of step. */
+    void breakOverOwnFault(Fault fault) {
+        breakGroup(fault, List.of(windows.rank()));
     }
 
     /** A near peer's copy of an address in this rank's inbox. */
@@ -131,7 +133,7 @@ final class LaneExchange extends CpuWait {
         for (int peer = 0; peer < windows.ranks(); peer++) {
             long fault = messageFrom(peer) + LaneInbox.FAULT;
             if (Fault.isSetAt(fault)) {
-                refuse(Fault.readFrom(fault), peer);
+                Failure.offer(lane.report().refused(), failure(Fault.readFrom(fault), List.of(peer)));
                 return true;
             }
         }

@@ -42,7 +42,7 @@ final class LaneScatter implements Workers.Task {
         shape = lane.shape();
         inbox = lane.inbox();
         rankCounts = lane.buffers().rankCounts();
-        slots = new TokenSlots(windows.placement());
+        slots = new TokenSlots(windows);
         topK = windows.layout().topK();
         targets = new short[shape.maxTokens() * inbox.sumsPerToken()];
         goesFar = new boolean[shape.maxTokens()];

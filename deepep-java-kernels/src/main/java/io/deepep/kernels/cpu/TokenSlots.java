@@ -3,6 +3,7 @@ package io.deepep.kernels.cpu;
 import io.deepep.kernels.Cause;
 import io.deepep.kernels.Entry;
 import io.deepep.kernels.Fault;
+import io.deepep.kernels.Memory;
 import io.deepep.kernels.PlacementTable;
 import io.deepep.kernels.Plane;
 import io.deepep.kernels.WindowLayout;
@@ -13,6 +14,7 @@ final class TokenSlots {
     private static final int EMPTY_RANK = WindowLayout.MAX_RANKS;
 
     private final PlacementTable placement;
+    private final long dropsLostSlots;
     private final int topK;
     private final int[] tokenIds = new int[Entry.MAX_TOP_K];
 
@@ -21,9 +23,11 @@ final class TokenSlots {
 
     private boolean needsKeys;
     private Fault badId = Fault.NONE;
+    private int badSlot;
 
-    TokenSlots(PlacementTable placement) {
-        this.placement = placement;
+    TokenSlots(Windows windows) {
+        placement = windows.placement();
+        dropsLostSlots = windows.own() + WindowLayout.STATE_DROPS_LOST_SLOTS;
         topK = placement.layout().topK();
     }
 
@@ -32,7 +36,7 @@ final class TokenSlots {
         needsKeys = placement.hasReplicas();
     }
 
-    /** The batch's first id that was out of range, which counts as empty, or else {@link Fault#NONE}. */
+    /** The batch's first id that was out of range or of a lost expert, which counts as empty, or else {@link Fault#NONE}. */
     Fault badId() {
         return badId;
     }
@@ -42,6 +46,9 @@ final class TokenSlots {
         long key = needsKeys ? keyOf(keys, token) : 0;
         for (int slot = 0; slot < topK; slot++) {
             int found = tokenIds[slot] < 0 ? PlacementTable.NO_HOME : placement.homeOf(tokenIds[slot], key);
+            if (found == PlacementTable.NO_HOME && tokenIds[slot] >= 0 && Memory.getLong(dropsLostSlots) == 0) {
+                note(Cause.LOST_EXPERT, tokenIds[slot], token, slot);
+            }
             int home = found == PlacementTable.NO_HOME ? EMPTY_RANK << 16 : found;
             sortKeys[slot] = (home >> 16) << 19 | slot << 13 | (home & 0xffff);
         }
@@ -61,10 +68,17 @@ final class TokenSlots {
         for (int slot = 0; slot < topK; slot++) {
             long id = Elements.get(ids, token, slot);
             boolean valid = id >= -1 && id < experts;
-            if (!valid && badId.cause() == Cause.NONE) {
-                badId = new Fault(Cause.BAD_ID, id, experts, token);
+            if (!valid) {
+                note(Cause.BAD_ID, id, token, slot);
             }
             tokenIds[slot] = valid ? (int) id : -1;
+        }
+    }
+
+    private void note(Cause cause, long id, int token, int slot) {
+        if (badId.cause() == Cause.NONE || (token == badId.where() && slot < badSlot)) {
+            badId = new Fault(cause, id, placement.layout().experts(), token);
+            badSlot = slot;
         }
     }
 

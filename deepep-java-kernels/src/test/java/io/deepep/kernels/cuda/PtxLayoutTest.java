@@ -39,6 +39,7 @@ class PtxLayoutTest {
         Map<String, Number> java = new HashMap<>(Map.ofEntries(
                 Map.entry("lanetermbytes", LaneBuffers.TERM_BYTES),
                 Map.entry("blockstatebytes", LaneBuffers.BLOCK_STATE_BYTES),
+                Map.entry("statedropslostslots", WindowLayout.STATE_DROPS_LOST_SLOTS),
                 Map.entry("relaylag", Relay.LAG),
                 Map.entry("relaydepth", Relay.DEPTH),
                 Map.entry("maxroundentries", Relay.MAX_ROUND_ENTRIES),

@@ -1,0 +1,54 @@
+package io.deepep.internal;
+
+import io.deepep.kernels.Plane;
+import io.deepep.kernels.Queue;
+import java.util.function.Consumer;
+
+/**
+ * Checks and runs copies on a group's streams. Safe from any thread.
+ *
+ * @param checkBeforeDownload keeps the outputs of a failed call from reaching the host unnoticed
+ */
+record StreamCopies(Node node, GraphLeases graphs, Consumer<GroupStream> checkBeforeDownload) {
+    void copy(GroupStream stream, TensorView source, TensorView target) {
+        if (source.type() != target.type() || source.rows() != target.rows() || source.columns() != target.columns()) {
+            throw new IllegalArgumentException(
+                    "cannot copy %s to %s: type and shape must be the same".formatted(source, target));
+        }
+        if (source.hasAdjacentColumns() && target.hasAdjacentColumns()) {
+            copyRows(stream, source, target);
+        } else if (source.transposed().hasAdjacentColumns()
+                && target.transposed().hasAdjacentColumns()) {
+            copyRows(stream, source.transposed(), target.transposed());
+        } else {
+            throw new IllegalArgumentException("cannot copy between a transposed tensor and one that is not");
+        }
+    }
+
+    private void copyRows(GroupStream stream, TensorView source, TensorView target) {
+        Plane from = source.plane("from", false);
+        Plane to = target.plane("to", true);
+        if (source.isEmpty() || source.isSameMemoryAs(target)) {
+            return;
+        }
+        if (!node.backend().isGpu() && (from.onGpu() || to.onGpu())) {
+            throw new IllegalArgumentException(
+                    "cannot copy %s to %s: the group runs on the CPU".formatted(source, target));
+        }
+        Queue queue = stream.queue();
+        boolean synchronises = source.isHostSideOf(node) || target.isHostSideOf(node);
+        stream.use(() -> new Operands(graphs)
+                .input("from", source)
+                .output("to", target)
+                .run(queue, stream.work(), () -> {
+                    if (synchronises) {
+                        stream.health().awaitIdle(queue);
+                    }
+                    if (from.onGpu() && !to.onGpu()) {
+                        checkBeforeDownload.accept(stream);
+                    }
+                    queue.copy(from, to, source.rows());
+                    stream.pending().add(queue);
+                }));
+    }
+}

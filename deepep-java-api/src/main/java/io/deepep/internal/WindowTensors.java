@@ -1,0 +1,62 @@
+package io.deepep.internal;
+
+import io.deepep.DataType;
+import io.deepep.MoeException;
+import io.deepep.Tensor;
+import io.deepep.kernels.Queue;
+import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.Optional;
+
+/**
+ * Gives users blocks of the window. Allocating and freeing take their places in normal mode's order, so that freed memory is
+ * reusable at once.
+ */
+record WindowTensors(Node node, Lifetime lifetime, WindowHeap heap, StreamOrder order, Streams streams, Health health) {
+    Tensor allocate(DataType type, int rows, int columns) {
+        return tryAllocate(type, rows, columns).orElseThrow(() -> noRoom(TensorView.denseBytes(type, rows, columns)));
+    }
+
+    private MoeException noRoom(long bytes) {
+        boolean canEverFit = bytes <= node.plan().windowBytes() - node.layout().controlBytes();
+        return health.failAlone(
+                MoeException.Kind.OUT_OF_MEMORY,
+                canEverFit ? MoeException.Remedy.RECOVER : MoeException.Remedy.CLOSE,
+                List.of(node.publicRank()),
+                Failures.noRoom(node.publicRank(), bytes, heap.freeBytes(), heap.shortage(bytes)),
+                null);
+    }
+
+    Optional<Tensor> tryAllocate(DataType type, int rows, int columns) {
+        long bytes = TensorView.denseBytes(type, rows, columns);
+        Queue queue = queue();
+        streams.graphs().releaseEnded(queue);
+        Optional<WindowHeap.Block> block = heap.allocate(bytes, queue);
+        if (block.isEmpty()) {
+            return Optional.empty();
+        }
+        order.follow(queue);
+        Lease lease = leaseOf(block);
+        if (queue.captureId() == Queue.NOT_CAPTURING && !order.isDrained()) {
+            lease.streamUses().startAfter(streams.current().pending().addAndGet(queue));
+        }
+        MemorySegment memory = node.backend().view(block.get().address(), bytes);
+        return Optional.of(TensorView.leased(memory, node.backend().isGpu(), type, rows, columns, lease, true));
+    }
+
+    Lease leaseOf(Optional<WindowHeap.Block> block) {
+        return new Lease(
+                lifetime,
+                lease -> block.ifPresent(held -> heap.freeAfter(lease.streamUses(), held, queue())),
+                lease -> streams.graphs().leaveToHeap(queue(), lease));
+    }
+
+    long freeBytes() {
+        streams.graphs().releaseEnded(queue());
+        return heap.freeBytes();
+    }
+
+    private Queue queue() {
+        return streams.current().queue();
+    }
+}
