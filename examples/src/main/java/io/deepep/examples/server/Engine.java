@@ -19,21 +19,38 @@ import java.util.List;
  * have. So an idle rank still lends its experts, an idle group never times out, and any rank may be the one that dies.
  */
 final class Engine implements AutoCloseable {
+    /** What becomes of the experts of a rank that is lost. */
+    enum LostExperts {
+        /** The survivors load them, so no answer changes. */
+        RELOAD,
+        /** Tokens go without them, as they must where the survivors have no room. Replies say so. */
+        DROP
+    }
+
     /** Any survivor may have to hold all experts. */
-    static final MoeConfig CONFIG = MoeConfig.builder()
-            .experts(EXPERTS)
-            .topK(ToyModel.TOP_K)
-            .hidden(ToyModel.HIDDEN)
-            .maxTokensPerRank(Prefill.MAX_ROWS)
-            .maxExpertsPerRank(EXPERTS)
-            .reserveLanes(Decoder.LANES, Decoder.LANE)
-            .build();
+    static MoeConfig config(LostExperts choice) {
+        return MoeConfig.builder()
+                .dropLostSlots(choice == LostExperts.DROP)
+                .experts(EXPERTS)
+                .topK(ToyModel.TOP_K)
+                .hidden(ToyModel.HIDDEN)
+                .maxTokensPerRank(Prefill.MAX_ROWS)
+                .maxExpertsPerRank(EXPERTS)
+                .reserveLanes(Decoder.LANES, Decoder.LANE)
+                .build();
+    }
 
     /** How often an idle group asks for work, and so the longest that a request waits for idle ranks. */
     private static final long IDLE_MILLIS = 10;
 
     /** @param largestBatch the most sequences that this rank has decoded in one step */
-    record Status(int rank, List<Integer> members, long prefillSteps, long decodeSteps, int largestBatch) {}
+    record Status(
+            int rank,
+            List<Integer> members,
+            List<Integer> lostExperts,
+            long prefillSteps,
+            long decodeSteps,
+            int largestBatch) {}
 
     private final ToyModel model;
     private final Scheduler scheduler;
@@ -50,7 +67,7 @@ final class Engine implements AutoCloseable {
         this.model = model;
         this.scheduler = scheduler;
         this.log = log;
-        status = new Status(group.rank(), group.members(), 0, 0, 0);
+        status = new Status(group.rank(), group.members(), List.of(), 0, 0, 0);
     }
 
     /** Safe from any thread. */
@@ -64,6 +81,9 @@ final class Engine implements AutoCloseable {
             try {
                 serveInThisGroup(timeout);
             } catch (MoeException e) {
+                if (Thread.interrupted()) {
+                    throw new InterruptedException();
+                }
                 if (e.remedy() != MoeException.Remedy.RECOVER) {
                     throw e;
                 }
@@ -75,13 +95,16 @@ final class Engine implements AutoCloseable {
     }
 
     private void serveInThisGroup(Duration timeout) throws InterruptedException {
-        group.setPlacement(evenPlacement());
+        if (!group.config().dropsLostSlots()) {
+            group.setPlacement(evenPlacement());
+        }
         try (Layer layer = new Layer(group, model);
                 Decoder decoder = new Decoder(group, layer)) {
             group.setTimeout(timeout); // Only now, since ranks take their own time to start.
             boolean busy = false;
             while (!Thread.interrupted()) {
-                status = new Status(group.rank(), group.members(), prefillSteps, decodeSteps, largestBatch);
+                status = new Status(
+                        group.rank(), group.members(), layer.lostExperts(), prefillSteps, decodeSteps, largestBatch);
                 scheduler.refill(busy ? 0 : IDLE_MILLIS);
                 busy = step(layer, decoder);
             }

@@ -99,7 +99,7 @@ final class FrontEnd implements AutoCloseable {
                 return Reply.error(
                         429, "%s requests are waiting already; try again later".formatted(Scheduler.MAX_WAITING));
             }
-            return new Reply(200, Map.of("text", sequence.answer().join()));
+            return new Reply(200, sequence.answer().join());
         } catch (JsonProcessingException e) {
             return Reply.error(400, "the body is not JSON: " + e.getOriginalMessage());
         } catch (IllegalArgumentException | CharConversionException e) {

@@ -8,6 +8,7 @@ import io.deepep.Gate;
 import io.deepep.Gating;
 import io.deepep.Tensor;
 import java.lang.foreign.MemorySegment;
+import java.util.List;
 
 /**
  * The router and this rank's experts, on the device of one group.
@@ -22,12 +23,18 @@ final class Layer implements AutoCloseable {
     private final Tensor router;
     private final Tensor matrices;
     private final Kernels kernels;
+    private final List<Integer> lostExperts;
 
     Layer(ExpertGroup group, ToyModel model) {
         this.group = group;
         router = upload(model.router());
         matrices = upload(model.experts(group.placement().expertsOn(group.rank())));
         kernels = Kernels.on(group);
+        lostExperts = group.lostExperts();
+    }
+
+    List<Integer> lostExperts() {
+        return lostExperts;
     }
 
     private Tensor upload(float[] values) {
@@ -40,10 +47,11 @@ final class Layer implements AutoCloseable {
         return Tensor.of(MemorySegment.ofArray(rows), F32, rows.length / HIDDEN, HIDDEN);
     }
 
-    /** Fills the tokens' ids and weights from their x. */
+    /** Fills the tokens' ids and weights from their x, and marks the slots that are dropped. */
     void gate(Tokens tokens) {
         kernels.logits(tokens.x(), router, tokens.logits());
         group.stream().gate(Gating.of(GATE, tokens.logits(), tokens.ids(), tokens.weights()));
+        group.findLostSlots(tokens.ids(), tokens.lostSlots());
     }
 
     /** Works in place. */

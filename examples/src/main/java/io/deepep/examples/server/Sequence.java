@@ -12,12 +12,16 @@ final class Sequence {
     static final int MAX_PROMPT_BYTES = 256;
     static final int MAX_TOKENS = 1024;
 
+    /** @param droppedSlots how often one of its tokens went without an expert that it chose */
+    record Answer(String text, long droppedSlots) {}
+
     private final ToyModel model;
     private final byte[] prompt;
     private final int tokens;
     private final float[] state = new float[HIDDEN];
     private final StringBuilder text = new StringBuilder();
-    private final CompletableFuture<String> answer = new CompletableFuture<>();
+    private final CompletableFuture<Answer> answer = new CompletableFuture<>();
+    private long droppedSlots;
 
     Sequence(ToyModel model, byte[] prompt, int tokens) {
         this.model = model;
@@ -26,7 +30,7 @@ final class Sequence {
     }
 
     /** Cancelled if the engine stops first. */
-    CompletableFuture<String> answer() {
+    CompletableFuture<Answer> answer() {
         return answer;
     }
 
@@ -46,13 +50,14 @@ final class Sequence {
         }
     }
 
-    void takeOutputs(float[] y, int firstRow) {
+    void takeOutputs(float[] y, int firstRow, long dropped) {
+        droppedSlots += dropped;
         for (int i = 0; i < rows(); i++) {
             ToyModel.absorb(y, firstRow + i, state);
         }
         text.append(model.likeliestLetter(state));
         if (text.length() == tokens) {
-            answer.complete(text.toString());
+            answer.complete(new Answer(text.toString(), droppedSlots));
         }
     }
 }

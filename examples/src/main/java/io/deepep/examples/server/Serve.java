@@ -40,6 +40,13 @@ public final class Serve implements Runnable {
     @Option(names = "--timeout", paramLabel = "SECONDS", description = "How long a silent rank is waited for.")
     private int timeoutSeconds = 10;
 
+    @Option(
+            names = "--lost-experts",
+            paramLabel = "reload|drop",
+            defaultValue = "reload",
+            description = "Whether the survivors load a lost rank's experts, or answer without them.")
+    private Engine.LostExperts lostExperts = Engine.LostExperts.RELOAD;
+
     @Option(names = "--seed", paramLabel = "N", description = "Decides the weights.")
     private long seed = 1;
 
@@ -68,7 +75,7 @@ public final class Serve implements Runnable {
         inRange("--port", firstPort, 0, MAX_PORT);
         var model = new ToyModel(seed);
         var scheduler = new Scheduler();
-        ExpertGroup group = ExpertGroup.join(rendezvous.get(), device, Engine.CONFIG);
+        ExpertGroup group = ExpertGroup.join(rendezvous.get(), device, Engine.config(lostExperts));
         try (var engine = new Engine(group, model, scheduler, out);
                 var frontEnd = new FrontEnd(portOf(group), model, scheduler, engine::status)) {
             out.println("Rank %s serves http://localhost:%s on %s, as process %s."

@@ -19,6 +19,7 @@ public final class Commands {
     /** Returns the exit code. */
     public static int execute(Runnable command, PrintWriter out, PrintWriter err, String... args) {
         return new CommandLine(command)
+                .setCaseInsensitiveEnumValuesAllowed(true)
                 .setOut(out)
                 .setErr(err)
                 .setParameterExceptionHandler((e, _) -> report(e.getCommandLine(), e, ExitCode.USAGE))

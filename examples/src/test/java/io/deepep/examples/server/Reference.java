@@ -22,8 +22,8 @@ final class Reference implements AutoCloseable {
     private final ToyModel model = new ToyModel(1);
     private final float[] router = model.router();
     private final float[] matrices = model.experts(IntStream.range(0, EXPERTS).toArray());
-    private final ExpertGroup group =
-            ExpertGroup.join(Rendezvous.forThreads(1).getFirst(), Device.cpu(), Engine.CONFIG);
+    private final ExpertGroup group = ExpertGroup.join(
+            Rendezvous.forThreads(1).getFirst(), Device.cpu(), Engine.config(Engine.LostExperts.RELOAD));
 
     /** The last line of the bundled client's report. */
     static String checksumLine(int requests, int tokens) {

@@ -2,6 +2,7 @@ package io.deepep.examples.server;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import com.fasterxml.jackson.databind.JsonNode;
 import io.deepep.Rendezvous;
 import java.io.PrintWriter;
 import java.io.StringWriter;
@@ -39,6 +40,25 @@ final class ServeTest {
         assertThat(Http.status(server.port(0)).path("largestBatch").asInt()).isGreaterThan(1);
         assertThat(Http.runClient(ports, "--requests 5 --max-tokens 12 --concurrency 1"))
                 .contains(Reference.checksumLine(5, 12));
+    }
+
+    @ParameterizedTest
+    @CsvSource({"reload, 0", "drop, 8"})
+    void clientsAreToldWhetherLostExpertsWereDropped(String choice, int lostExperts) throws Exception {
+        try (var pair = new ThreadServer(2, 30, choice);
+                var reference = new Reference()) {
+            int port = pair.port(0);
+            String body = "{\"prompt\": \"any prompt\", \"maxTokens\": 40}";
+            assertThat(Http.send(port, "POST", "/generate", body).body().path("droppedSlots"))
+                    .hasToString("0");
+            pair.stop(1);
+
+            JsonNode reply = Http.send(port, "POST", "/generate", body).body();
+            assertThat(reply.path("droppedSlots").asLong() > 0).isEqualTo(lostExperts > 0);
+            assertThat(reply.path("text").asText().equals(reference.answer("any prompt", 40)))
+                    .isEqualTo(lostExperts == 0);
+            assertThat(Http.status(port).path("lostExperts")).hasSize(lostExperts);
+        }
     }
 
     @ParameterizedTest
@@ -106,7 +126,7 @@ final class ServeTest {
         scheduler.refill(0);
         assertThat(scheduler.toPrefill())
                 .hasSize(4)
-                .allMatch(sequence -> sequence.answer().complete(""));
+                .allMatch(sequence -> sequence.answer().complete(new Sequence.Answer("", 0)));
         scheduler.refill(0);
         assertThat(scheduler.toPrefill()).hasSize(1);
     }

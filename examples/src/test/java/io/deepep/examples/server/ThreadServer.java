@@ -17,8 +17,14 @@ final class ThreadServer implements AutoCloseable {
     private final List<Thread> threads = new ArrayList<>();
 
     ThreadServer(int ranks, int timeoutSeconds) {
+        this(ranks, timeoutSeconds, "reload");
+    }
+
+    ThreadServer(int ranks, int timeoutSeconds, String lostExperts) {
         var out = new PrintWriter(log, true);
-        String[] arguments = {"--device", "cpu", "--port", "0", "--timeout", String.valueOf(timeoutSeconds)};
+        String[] arguments = {
+            "--device", "cpu", "--port", "0", "--timeout", String.valueOf(timeoutSeconds), "--lost-experts", lostExperts
+        };
         for (Rendezvous seat : Rendezvous.forThreads(ranks)) {
             threads.add(Thread.ofPlatform().daemon().start(() -> Serve.execute(() -> seat, out, out, arguments)));
         }
