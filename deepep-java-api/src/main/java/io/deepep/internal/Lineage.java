@@ -103,8 +103,10 @@ public final class Lineage {
         return orEnd(admits ? "admit" : "recover", () -> {
             try {
                 return regroup(old, patience, admits);
-            } finally {
+            } catch (RuntimeException | Error e) {
+                end(); // Closing can take a while, in which a silent rank would count against the others.
                 old.close();
+                throw e;
             }
         });
     }

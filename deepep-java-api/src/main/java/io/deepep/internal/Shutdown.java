@@ -11,11 +11,19 @@ record Shutdown(Node node, Lifetime lifetime, Streams streams) {
     private static final Duration TO_FINISH = Duration.ofSeconds(2);
     private static final Duration TO_STOP = Duration.ofSeconds(10);
 
-    /** An interrupt is kept, and cuts nothing short. */
     void run() {
+        run(() -> {});
+    }
+
+    /**
+     * An interrupt is kept, and cuts nothing short.
+     *
+     * @param whenQuiet runs once this rank's calls have ended, and before it waits for any peer to say goodbye
+     */
+    void run(Runnable whenQuiet) {
         boolean interrupted = Thread.interrupted();
         try {
-            close();
+            close(whenQuiet);
         } finally {
             if (interrupted) {
                 Thread.currentThread().interrupt();
@@ -23,9 +31,10 @@ record Shutdown(Node node, Lifetime lifetime, Streams streams) {
         }
     }
 
-    private void close() {
+    private void close(Runnable whenQuiet) {
         int users = lifetime.close();
         if (users < 0) {
+            whenQuiet.run();
             return;
         }
         if (users == 0) {
@@ -33,9 +42,10 @@ record Shutdown(Node node, Lifetime lifetime, Streams streams) {
         }
         node.backend().mailbox().abort();
         boolean stopped = waitUntil(() -> lifetime.isClosedAndUnused() && isDrained(), TO_STOP);
+        whenQuiet.run();
         node.far().ifPresent(FarLinks::leave);
         // Leaving ends the peers' waits, which on a shared GPU would hold up the freeing.
-        node.membership().close();
+        node.membership().leave();
         if (stopped) {
             lifetime.releaseLeases();
             node.cleanUps().forEach(Runnable::run);
@@ -47,6 +57,7 @@ record Shutdown(Node node, Lifetime lifetime, Streams streams) {
                             "Rank {0} closed with work still running, so its memory was not freed.",
                             node.publicRank());
         }
+        node.membership().close();
     }
 
     private boolean isDrained() {

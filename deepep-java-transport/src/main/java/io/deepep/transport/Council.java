@@ -242,10 +242,10 @@ public final class Council implements AutoCloseable {
     public synchronized void close() {
         closed = true;
         board.close();
-        site.releaseVenue();
-        lobby.close();
         if (door != null) {
             door.close();
         }
+        site.releaseVenue();
+        lobby.close();
     }
 }

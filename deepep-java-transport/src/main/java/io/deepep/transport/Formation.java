@@ -5,6 +5,7 @@ import io.deepep.transport.Note.Proposal;
 import io.deepep.transport.TransportException.Reason;
 import java.time.Duration;
 import java.util.List;
+import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
@@ -30,7 +31,7 @@ final class Formation<T> {
     private final Noticeboard board;
     private final Duration silence;
     private @Nullable Thread waiting;
-    private @Nullable Membership membership;
+    private volatile @Nullable Membership membership;
     private @Nullable TransportException cancellation;
     private volatile boolean confirmed;
 
@@ -49,10 +50,16 @@ final class Formation<T> {
         try {
             watch();
         } catch (TransportException closedOrInterrupted) {
+            // Undoing takes a while, in which a rank that is merely silent would count against the others.
+            door.close();
             cancel(closedOrInterrupted);
-        } finally {
             Deadline.awaitEndOf(worker, Deadline.FOR_EVER);
+            if (!outcome.isCompletedExceptionally()) {
+                undo(outcome.resultNow(), steps);
+            }
+            throw closedOrInterrupted;
         }
+        Deadline.awaitEndOf(worker, Deadline.FOR_EVER);
         return result();
     }
 
@@ -66,7 +73,7 @@ final class Formation<T> {
             steps.closeOldGroup();
             startWaiting();
             Membership met = meeting.get();
-            noteMeeting(met);
+            membership = met;
             outcome.complete(confirm(steps.join(met), met, steps, timeout));
         } catch (RuntimeException | Error e) {
             outcome.completeExceptionally(e);
@@ -82,20 +89,20 @@ final class Formation<T> {
         waiting = Thread.currentThread();
     }
 
-    private synchronized void noteMeeting(Membership met) {
-        membership = met;
-    }
-
     private T confirm(T joined, Membership met, Council.Steps<T> steps, Duration timeout) {
         confirmed = true;
         try {
             var _ = met.allGather(new byte[0], timeout);
             return joined;
         } catch (TransportException e) {
-            met.close();
-            steps.free(joined);
+            undo(joined, steps);
             throw e;
         }
+    }
+
+    private void undo(T joined, Council.Steps<T> steps) {
+        Objects.requireNonNull(membership).close();
+        steps.free(joined);
     }
 
     private void watch() {
@@ -114,7 +121,7 @@ final class Formation<T> {
     }
 
     /** From then on the membership tells who leaves, and knows better whether that rank had finished. */
-    private synchronized boolean hasMet() {
+    private boolean hasMet() {
         return membership != null;
     }
 

@@ -1,6 +1,7 @@
 package io.deepep.contract.harness;
 
 import io.deepep.Rendezvous;
+import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.util.List;
 import java.util.UUID;
@@ -28,6 +29,8 @@ final class ProcessHosting implements Hosting {
             Wire wire = worker.connection();
             wire.send(new WorkerMain.Assignment(job, rank, root, secret, script));
             reusable = serve(rank, worker, wire, meeting);
+        } catch (IOException e) {
+            throw new IOException("lost the connection to a worker that " + worker.state(), e);
         } finally {
             if (!reusable) {
                 worker.kill();

@@ -155,6 +155,7 @@ public final class Seat {
             script.run(this);
             return true;
         } catch (Throwable failure) {
+            var _ = Thread.interrupted(); // An interrupt would close the way to the job.
             ask(new Request.Fail(failure));
             return false;
         }

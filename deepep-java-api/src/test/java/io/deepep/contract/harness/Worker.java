@@ -61,6 +61,11 @@ final class Worker {
         return process.isAlive();
     }
 
+    /** For a failure's message. */
+    String state() throws InterruptedException {
+        return process.waitFor(1, TimeUnit.SECONDS) ? "has exited with status " + process.exitValue() : "is running";
+    }
+
     void inflict(Fate fate) throws IOException, InterruptedException {
         switch (fate) {
             case KILLED -> process.destroyForcibly().waitFor();
