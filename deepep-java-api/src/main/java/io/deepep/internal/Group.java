@@ -428,7 +428,6 @@ final class Group implements ExpertGroup {
 
     @Override
     public void close() {
-        shutdown().run();
-        succession.end();
+        shutdown().run(succession::end);
     }
 }
