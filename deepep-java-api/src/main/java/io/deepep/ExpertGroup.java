@@ -203,8 +203,8 @@ public interface ExpertGroup extends AutoCloseable {
     void synchronize();
 
     /**
-     * Throws if a call or a lane's phase that has finished failed. It does not wait. Bad input that it finds while later calls
-     * of that sequence are still running breaks the group, since other ranks may learn of it at another point.
+     * Throws if a call or a lane's phase that has finished failed. It does not wait. Other ranks may then learn of bad input at
+     * another point, so it breaks the group unless this call directly follows {@link DeviceStream#await}.
      */
     void check();
 

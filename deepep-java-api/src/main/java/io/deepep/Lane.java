@@ -99,10 +99,10 @@ public interface Lane extends AutoCloseable {
     /** I32 {@code [1, 1]}: the rows received, padding included. */
     Tensor rowCount();
 
-    /** As {@link Route#expertCounts}. After {@link ExpertGroup#setPlacement} it may have another length. */
+    /** As {@link Route#expertCounts}. If {@link ExpertGroup#setPlacement} changes its length, earlier views are refused. */
     Tensor expertCounts();
 
-    /** As {@link Route#expertFirstRows}. After {@link ExpertGroup#setPlacement} it may have another length. */
+    /** As {@link Route#expertFirstRows}. If {@link ExpertGroup#setPlacement} changes its length, earlier views are refused. */
     Tensor expertFirstRows();
 
     /**

@@ -12,7 +12,8 @@ public interface Route extends AutoCloseable {
 
     /**
      * The rows that this rank receives, padding included. For a route made with a capacity, the first call
-     * synchronises, as does each call if the route was captured in a graph.
+     * synchronises, as does each call if the route was captured in a graph. Bad input that such a call is the first to find
+     * breaks the group, since other ranks need not make it; call {@link ExpertGroup#synchronize} first.
      */
     int rows();
 

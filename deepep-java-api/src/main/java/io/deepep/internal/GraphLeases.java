@@ -91,10 +91,12 @@ final class GraphLeases {
             return false;
         }
         long capture = queue.captureId();
-        if (ownCaptures.containsKey(capture)) {
+        // The closing is one use. With a further one, the memory would be freed later, outside the capture.
+        if (ownCaptures.containsKey(capture) && lease.uses() == 1) {
             ownCaptures.get(capture).leases.remove(lease);
         }
         return callersGraphs.containsKey(capture)
+                && lease.uses() == 2
                 && callersGraphs.get(capture).retained.remove(lease);
     }
 

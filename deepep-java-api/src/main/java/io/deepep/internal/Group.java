@@ -20,8 +20,8 @@ import io.deepep.Tensor;
 import io.deepep.kernels.BackendException;
 import io.deepep.kernels.Queue;
 import io.deepep.kernels.WindowLayout;
-import io.deepep.kernels.cpu.AvailableMemory;
 import io.deepep.kernels.cpu.WindowBacking;
+import io.deepep.transport.ProcessMembership;
 import java.lang.foreign.MemorySegment;
 import java.time.Duration;
 import java.util.List;
@@ -87,11 +87,12 @@ final class Group implements ExpertGroup {
         if (node.backend().isGpu()) {
             return _ -> 0;
         }
-        long[] near = node.windows().stream()
-                .mapToLong(Long::longValue)
-                .filter(window -> window != 0)
-                .toArray();
-        return new WindowBacking(node.window(), near, AvailableMemory.OF_THIS_PROCESS::bytes)::extendTo;
+        // Threads have one mapping of each window, which its own rank counts.
+        List<Long> mapped = node.membership() instanceof ProcessMembership
+                ? node.windows().stream().filter(window -> window != 0).toList()
+                : List.of(node.window());
+        node.cleanUps().push(WindowBacking.OF_THIS_PROCESS.count(mapped));
+        return end -> WindowBacking.OF_THIS_PROCESS.extend(node.window(), end);
     }
 
     private MoeException deviceFailed(BackendException e) {
@@ -183,7 +184,7 @@ final class Group implements ExpertGroup {
     }
 
     /** A column of a route's ints, which kernels rely on. */
-    Tensor readOnlyInts(long address, int rows, Lease lease) {
+    TensorView readOnlyInts(long address, int rows, Lease lease) {
         MemorySegment memory =
                 node.backend().view(address, (long) rows * Integer.BYTES).asReadOnly();
         return TensorView.leased(memory, node.backend().isGpu(), DataType.I32, rows, 1, lease, false);
@@ -330,22 +331,34 @@ final class Group implements ExpertGroup {
     }
 
     private void awaitAndCheck() {
+        awaitAndCheck(true);
+    }
+
+    /** On the CPU a call reports its own refusal, which no other thread may take from it. */
+    private void awaitAndCheck(boolean together) {
         Queue queue = queue();
         order.follow(queue);
         health.awaitIdle(queue);
-        health.check();
+        health.requireUnbroken();
+        if (node.backend().isGpu()) {
+            health.check(together);
+        }
     }
 
     Lifetime lifetime() {
         return lifetime;
     }
 
-    /** Once the group's calls have finished well, copies words of the window to the host. */
-    void readAfterCalls(long address, MemorySegment to) {
-        if (node.backend().isGpu()) {
-            awaitAndCheck();
-        } else {
+    /**
+     * Once the group's calls have finished well, copies words of the window to the host.
+     *
+     * @param endsCall whether this ends a call of the sequence, and so happens on every rank
+     */
+    void readAfterCalls(long address, MemorySegment to, boolean endsCall) {
+        if (endsCall && !node.backend().isGpu()) {
             health.check();
+        } else {
+            awaitAndCheck(endsCall);
         }
         node.download(queue(), address, to);
     }
@@ -359,11 +372,10 @@ final class Group implements ExpertGroup {
         lifetime.run(checkAll);
     }
 
-    /** On the CPU a call reports its own refusal, which no other thread may take from it. */
     private void checkAll() {
         health.requireUnbroken();
-        if (node.backend().isGpu() && health.hasRefusal()) {
-            health.check(order.isDrained());
+        if (node.backend().isGpu()) {
+            health.check(order.takeAwaited());
         }
         lanes.check();
     }

@@ -16,6 +16,7 @@ final class GroupGraph implements DeviceGraph {
     private final Lease[] used;
 
     private final Lease lease;
+    private final Runnable replayRecording;
     private final long streamChoices;
     private final Runnable enqueue = this::enqueue;
     private long capture;
@@ -26,6 +27,7 @@ final class GroupGraph implements DeviceGraph {
         requireNotCapturing("another capture");
         streamChoices = stream.graphs().streamChoices();
         recording = stream.queue().capture(() -> run(work));
+        replayRecording = recording::replay;
         sequences =
                 stream.orders().stream().filter(order -> order.isIn(capture)).toArray(StreamOrder[]::new);
         used = collected.toArray(Lease[]::new);
@@ -84,7 +86,11 @@ final class GroupGraph implements DeviceGraph {
     /** Holds each sequence from this one on meanwhile, so that none is paused between the check and the launch. */
     private void enqueueWithin(int first) {
         if (first == sequences.length) {
-            recording.replay();
+            if (stream.backend().isGpu()) {
+                recording.replay();
+            } else {
+                CpuReplays.run(replayRecording, stream.health());
+            }
             return;
         }
         StreamOrder sequence = sequences[first];

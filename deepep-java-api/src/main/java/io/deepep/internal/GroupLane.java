@@ -192,8 +192,14 @@ final class GroupLane implements Lane {
 
     @Override
     public void combine(Tensor outputs, Tensor y) {
-        sequence.lease().requireOpen("the lane");
-        arguments.y.written(TensorView.from("y", y)); // A wrong y throws before anything is sent.
+        TensorView sums = TensorView.from("y", y);
+        sequence.enter();
+        try { // A wrong y throws before anything is sent.
+            arguments.y.written(sums);
+            operands().output("y", sums).check();
+        } finally {
+            sequence.exit();
+        }
         sendCombine(outputs);
         receiveCombine(y);
     }

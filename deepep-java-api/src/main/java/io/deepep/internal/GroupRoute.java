@@ -105,7 +105,7 @@ final class GroupRoute implements Route {
 
     private Tensor onDevice(long address) {
         lease.requireOpen("the route");
-        return group.readOnlyInts(address, localExperts(), lease);
+        return group.readOnlyInts(address, localExperts(), lease).forEachOf(this::localExperts);
     }
 
     /** Each replay makes a captured route anew, with the placement of that time. */
@@ -127,7 +127,7 @@ final class GroupRoute implements Route {
         }
         return group.lifetime().get(() -> {
             group.requireNotCapturing();
-            MemorySegment summary = known != null ? known : readSummary();
+            MemorySegment summary = known != null ? known : readSummary(false);
             hasSynchronised = true;
             return summary;
         });
@@ -136,19 +136,19 @@ final class GroupRoute implements Route {
     /** Ends a route call that synchronises, whose caller gets no route if it throws. */
     void settleOrClose() {
         try {
-            readSummary();
+            readSummary(true);
         } catch (RuntimeException e) {
             close();
             throw e;
         }
     }
 
-    private MemorySegment readSummary() {
+    private MemorySegment readSummary(boolean endsCall) {
         MemorySegment summary =
                 MemorySegment.ofArray(new long[RouteMemory.summaryBytes(memory.maxLocalExperts()) / Long.BYTES]);
         lease.retain("the route");
         try {
-            group.readAfterCalls(memory.address(), summary);
+            group.readAfterCalls(memory.address(), summary, endsCall);
         } finally {
             lease.release();
         }

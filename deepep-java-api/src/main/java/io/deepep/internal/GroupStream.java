@@ -12,6 +12,7 @@ import io.deepep.kernels.Marker;
 import io.deepep.kernels.Queue;
 import java.time.Duration;
 import java.util.List;
+import java.util.function.Consumer;
 
 /** A queue as users see it, with its events. */
 record GroupStream(
@@ -25,6 +26,7 @@ record GroupStream(
         StreamCopies copies,
         Queue queue,
         StreamUses.Work work,
+        Consumer<StreamOrder> noteAwaited,
         Lease lease,
         boolean closeable)
         implements DeviceStream {
@@ -99,7 +101,13 @@ record GroupStream(
                 throw new IllegalStateException(
                         "waiting for an event from outside the capture cannot be captured in a graph");
             }
-            queue.waitFor(marker);
+            Lease held = ((Event) event).lease;
+            held.retain("the event");
+            try {
+                queue.waitFor(marker);
+            } finally {
+                held.release();
+            }
         });
     }
 
@@ -109,6 +117,7 @@ record GroupStream(
         lifetime.enterOrThrow();
         try {
             health.awaitIdle(queue);
+            orders.forEach(noteAwaited);
         } catch (BackendException e) {
             throw lifetime.failure(e);
         } finally {
@@ -154,11 +163,16 @@ record GroupStream(
                 throw new IllegalArgumentException("an event has no timestamp, since it was recorded in a capture");
             }
             return lifetime.get(() -> {
-                if (!markerOf(this).isReached() || !markerOf(earlier).isReached()) {
-                    throw new IllegalStateException("a stream has not passed its event yet; await it first");
-                }
-                return Duration.ofNanos(marker.nanosSince(markerOf(earlier)));
+                Marker start = markerOf(earlier);
+                return lease.during("the event", () -> ((Event) earlier).lease.during("the event", () -> since(start)));
             });
+        }
+
+        private Duration since(Marker start) {
+            if (!marker.isReached() || !start.isReached()) {
+                throw new IllegalStateException("a stream has not passed its event yet; await it first");
+            }
+            return Duration.ofNanos(marker.nanosSince(start));
         }
 
         @Override

@@ -85,6 +85,12 @@ final class Health {
         }
     }
 
+    void abortUnlessAlone() {
+        if (node.layout().ranks() > 1) {
+            abortUnlessBroken();
+        }
+    }
+
     private MoeException breakOver(MoeException failure) {
         if (isWhole()) {
             ownFailure = failure;
@@ -175,7 +181,10 @@ final class Health {
         }
         MoeException failure = exceptionOf(refusal.get());
         if (together) {
-            throw Journal.failed(node.publicRank(), failure);
+            if (CpuReplays.defers(Journal.failed(node.publicRank(), failure))) {
+                return;
+            }
+            throw failure;
         }
         String message = failure.getMessage()
                 + "; other ranks may learn of it at another point, so call synchronize first to keep the group";

@@ -2,7 +2,6 @@ package io.deepep.internal;
 
 import io.deepep.DeviceStream;
 import io.deepep.kernels.BackendException;
-import io.deepep.kernels.Fault;
 import io.deepep.kernels.LaneReport;
 import io.deepep.kernels.Queue;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -118,6 +117,7 @@ final class LaneSequence {
     private void enqueue() {
         try {
             order.follow(queue);
+            CpuReplays.noteTurn();
             phase.accept(queue);
             order.extend(queue);
         } catch (RuntimeException | Error halfDone) {
@@ -136,12 +136,9 @@ final class LaneSequence {
         check(true);
     }
 
-    /** While phases are still running, how much of them each rank has seen is a matter of timing. */
+    /** Without a wait, how many phases each rank has seen is a matter of timing. */
     void check() {
-        health.requireUnbroken();
-        if (Fault.isSetAt(report.refused())) {
-            check(order.isDrained());
-        }
+        check(order.takeAwaited());
     }
 
     /** On the CPU a phase reports its own refusal, which no other thread may take from it. */

@@ -38,20 +38,28 @@ final class LaneTensors {
         rowCount = ints(buffers.rowCount(), 1);
         outputs = view(buffers.outputs(), plan.config().tokenType(), capacity);
         returnedValues = view(memory.inbox().values(), F32, plan.shape().maxTokens());
-        expertCounts = ints(buffers.countOf(0), localExperts);
-        expertFirstRows = ints(buffers.firstRowOf(0), localExperts);
+        expertCounts = perExpert(buffers.countOf(0), localExperts);
+        expertFirstRows = perExpert(buffers.firstRowOf(0), localExperts);
     }
 
     void setLocalExperts(int localExperts) {
-        expertCounts = ints(buffers.countOf(0), localExperts);
-        expertFirstRows = ints(buffers.firstRowOf(0), localExperts);
+        expertCounts = perExpert(buffers.countOf(0), localExperts);
+        expertFirstRows = perExpert(buffers.firstRowOf(0), localExperts);
     }
 
-    private Tensor ints(long address, int count) {
+    private Tensor perExpert(long address, int localExperts) {
+        return ints(address, localExperts).forEachOf(this::localExperts);
+    }
+
+    private int localExperts() {
+        return expertCounts.rows();
+    }
+
+    private TensorView ints(long address, int count) {
         return view(node.inWindow(address, Integer.BYTES, 1, Integer.BYTES), I32, count);
     }
 
-    private Tensor view(Plane plane, DataType type, int rowsHeld) {
+    private TensorView view(Plane plane, DataType type, int rowsHeld) {
         long bytes = rowsHeld == 0 || !plane.isPresent()
                 ? 0
                 : plane.at(rowsHeld - 1, plane.columns() - 1) + type.bytes() - plane.address();

@@ -5,6 +5,7 @@ import java.lang.foreign.MemorySegment;
 import java.lang.ref.Reference;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Consumer;
+import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -58,6 +59,20 @@ final class Lease {
         if (state.getAndUpdate(uses -> uses < 0 ? uses : uses + 1) < 0) {
             throw refusal(what);
         }
+    }
+
+    <T> T during(String what, Supplier<T> use) {
+        retain(what);
+        try {
+            return use.get();
+        } finally {
+            release();
+        }
+    }
+
+    /** Once it is closed, this only falls. */
+    int uses() {
+        return state.get() & ~CLOSED;
     }
 
     /** Adds to a use that has not ended, even if the lease has been closed since. */

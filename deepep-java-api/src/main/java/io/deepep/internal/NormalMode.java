@@ -76,6 +76,7 @@ final class NormalMode {
         operands.run(queue, order, () -> {
             try {
                 order.follow(queue);
+                CpuReplays.noteTurn();
                 steps.run();
                 order.extend(queue);
             } catch (RuntimeException | Error halfDone) {

@@ -88,6 +88,21 @@ final class Operands {
         }
     }
 
+    /** Refuses what {@link #run} would, and forgets the operands. */
+    void check() {
+        try {
+            requireApart();
+            for (int index = 0; index < count; index++) {
+                Operand operand = operands.get(index);
+                if (operand.tensor != null) {
+                    operand.tensor.holdArena(operand.name, arenas);
+                }
+            }
+        } finally {
+            finish(0);
+        }
+    }
+
     private void requireApart() {
         for (int index = 0; index < count; index++) {
             Operand output = operands.get(index);

@@ -15,6 +15,7 @@ final class StreamOrder implements StreamUses.Work, AutoCloseable {
     private @Nullable Queue lastEager;
     private long lastCapture = Queue.NOT_CAPTURING;
     private volatile boolean retired;
+    private @Nullable Thread awaitedBy;
     private boolean paused;
     private boolean closed;
 
@@ -46,6 +47,7 @@ final class StreamOrder implements StreamUses.Work, AutoCloseable {
         if (capture == Queue.NOT_CAPTURING) {
             queue.record(eager);
             lastEager = queue;
+            awaitedBy = null;
         } else {
             queue.record(captured);
             lastCapture = capture;
@@ -64,6 +66,24 @@ final class StreamOrder implements StreamUses.Work, AutoCloseable {
 
     boolean isRetired() {
         return retired;
+    }
+
+    /** Says that this thread has waited for a queue. */
+    @SuppressWarnings("ReferenceEquality")
+    synchronized void noteAwaited(Queue queue) {
+        if (lastEager == null || lastEager == queue) {
+            awaitedBy = Thread.currentThread();
+        }
+    }
+
+    /**
+     * Whether this thread has waited for all of the sequence since it last asked. Unlike {@link #isDrained}, that does not depend
+     * on timing, so ranks that run one program agree on it.
+     */
+    synchronized boolean takeAwaited() {
+        boolean awaited = Thread.currentThread().equals(awaitedBy);
+        awaitedBy = awaited ? null : awaitedBy;
+        return awaited;
     }
 
     /** While it is paused, graphs which hold work of the sequence are refused. */

@@ -49,6 +49,7 @@ final class Streams {
                 copies,
                 queue,
                 pending.on(queue),
+                order -> order.noteAwaited(queue),
                 lease,
                 closeable);
     }

@@ -16,6 +16,7 @@ import java.nio.IntBuffer;
 import java.nio.LongBuffer;
 import java.nio.ShortBuffer;
 import java.util.Objects;
+import java.util.function.IntSupplier;
 import org.jspecify.annotations.Nullable;
 
 /** The one kind of tensor. GPU memory is held as a segment too, which is never dereferenced or given out. */
@@ -42,6 +43,7 @@ public final class TensorView implements Tensor {
     private final Plane plane;
     private final Overlap.@Nullable Runs runs;
     private volatile @Nullable MemorySegment scoped;
+    private volatile @Nullable IntSupplier localExperts;
 
     private TensorView(
             MemorySegment memory, boolean onDevice, DataType type, Shape shape, @Nullable Lease lease, boolean owns) {
@@ -153,7 +155,19 @@ public final class TensorView implements Tensor {
         return plane;
     }
 
+    /** Marks this as having a row for each local expert, so that it is refused once their number has changed. */
+    TensorView forEachOf(IntSupplier experts) {
+        localExperts = experts;
+        return this;
+    }
+
     private void requireOpen(String name) {
+        IntSupplier experts = localExperts;
+        if (experts != null && experts.getAsInt() != shape.rows) {
+            throw new IllegalStateException(
+                    "%s has %d rows, but the rank now holds %d experts; ask for it again after setPlacement"
+                            .formatted(name, shape.rows, experts.getAsInt()));
+        }
         if (lease != null) {
             lease.requireOpen(name);
         }

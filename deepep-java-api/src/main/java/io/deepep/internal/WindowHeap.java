@@ -21,7 +21,7 @@ import java.util.function.LongUnaryOperator;
 final class WindowHeap {
     record Block(long address, long bytes) {}
 
-    private record GraphPool(FreeList free, Queue.GraphLifetime graph) {}
+    private record GraphPool(FreeList free, FreeList setAside, Queue.GraphLifetime graph) {}
 
     /** A block that other streams were still using when it was freed. */
     private record Busy(Block block, StreamUses uses) {}
@@ -85,8 +85,10 @@ final class WindowHeap {
     synchronized void freeAfter(StreamUses uses, Block block, Queue queue) {
         takeBackBusy(queue, false);
         order.extend(queue);
-        if (uses.precede(queue)) {
+        if (block.bytes() == 0 || uses.precede(queue)) {
             free(block, queue);
+        } else if (queue.captureId() != Queue.NOT_CAPTURING) {
+            poolOf(queue.captureId(), queue).setAside().give(block.address(), block.bytes());
         } else {
             busy.addLast(new Busy(block, uses));
         }
@@ -121,7 +123,8 @@ final class WindowHeap {
             // Or the pools of destroyed graphs would pile up until the window is full.
             reclaim();
         }
-        return poolsByCapture.computeIfAbsent(capture, _ -> new GraphPool(new FreeList(), queue.watchCapture()));
+        return poolsByCapture.computeIfAbsent(
+                capture, _ -> new GraphPool(new FreeList(), new FreeList(), queue.watchCapture()));
     }
 
     synchronized long freeBytes() {
@@ -135,6 +138,7 @@ final class WindowHeap {
             boolean ended = pool.graph().hasEnded();
             if (ended) {
                 pool.free().giveAllTo(free);
+                pool.setAside().giveAllTo(free);
             }
             return ended;
         });

@@ -16,6 +16,7 @@ import io.deepep.Lane;
 import io.deepep.LaneConfig;
 import io.deepep.Layout;
 import io.deepep.Placement;
+import io.deepep.Tensor;
 import io.deepep.contract.fixtures.Data;
 import io.deepep.contract.fixtures.EchoStep;
 import io.deepep.contract.fixtures.Ids;
@@ -55,7 +56,13 @@ class LanePlacementTest {
                             rank, LaneConfig.of(13, Layout.byExpert()).withWorstCaseStride()));
                     lanes.forEach(lane -> LaneCombineCheck.roundTrip(rank, lane, Ids.random(rank, 8, 13, 5)));
 
+                    Tensor counts = lanes.getFirst().expertCounts();
                     rank.group().setPlacement(Placement.of(6, new int[][] {{}, {5, 3, 0, 2}, {4, 1}}));
+                    if (rank.index() == 0) {
+                        assertThatIllegalStateException()
+                                .isThrownBy(counts::address)
+                                .withMessageContaining("now holds 0 experts");
+                    }
                     lanes.forEach(lane -> LaneCombineCheck.roundTrip(rank, lane, Ids.random(rank, 7, 2, 13)));
                 });
     }

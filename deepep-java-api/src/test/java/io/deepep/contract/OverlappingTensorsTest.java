@@ -128,6 +128,7 @@ class OverlappingTensorsTest {
                     lane.sendDispatch(batch.withValues(lane.returnedValues().sliceRows(0, 4))));
             step.dispatch();
             assertOverlaps(() -> lane.sendCombine(lane.rows(), Tensors.view(lane.returnedValues(), 0, F32, 16, 1, 1)));
+            assertOverlaps(() -> lane.combine(lane.rows(), Tensors.view(lane.returnedValues(), 0, BF16, 4, 128, 128)));
             step.sendCombine();
             Tensor both = rank.group().allocate(BF16, 5, rank.hidden());
             assertOverlaps(() -> lane.receiveCombine(both.sliceRows(0, 4), both.sliceRows(1, 4)));

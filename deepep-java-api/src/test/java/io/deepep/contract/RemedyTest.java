@@ -8,12 +8,16 @@ import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
 import static io.deepep.contract.harness.Nodes.ONE;
 import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
+import io.deepep.DeviceGraph;
 import io.deepep.ExpertGroup;
+import io.deepep.Layout;
 import io.deepep.MoeException.Kind;
 import io.deepep.MoeException.Remedy;
 import io.deepep.Tensor;
 import io.deepep.contract.fixtures.EchoLayer;
+import io.deepep.contract.fixtures.EchoStep;
 import io.deepep.contract.fixtures.Expected;
 import io.deepep.contract.fixtures.Failure;
 import io.deepep.contract.fixtures.Lanes;
@@ -24,6 +28,9 @@ import io.deepep.contract.harness.BackendTest;
 import io.deepep.contract.harness.Rank;
 import io.deepep.contract.reference.Matrix;
 import java.lang.foreign.MemorySegment;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.junit.jupiter.api.Tag;
 
 /** An error that one rank gets alone never says to continue, since the ranks would then pair different layers. */
@@ -89,6 +96,7 @@ class RemedyTest {
             EchoLayer layer = layerWithABadId(rank);
             layer.route();
             rank.group().stream().await();
+            rank.meet();
             if (rank.index() == 0) {
                 layer.dispatch();
                 Failure.of(rank.group()::check)
@@ -148,6 +156,85 @@ class RemedyTest {
             }
             rank.meet();
             assertAllRecover(rank);
+        });
+    }
+
+    @BackendTest(value = "cuda-aggressive-*", nodes = ONE)
+    void norCanARoutesGetters(Backend backend) {
+        backend.job(2).run(rank -> {
+            EchoLayer layer = layerWithABadId(rank);
+            layer.route();
+            rank.group().stream().await();
+            rank.meet();
+            if (rank.index() == 0) {
+                Failure.of(layer.currentRoute()::rows)
+                        .is(Kind.BAD_INPUT, Remedy.RECOVER)
+                        .blames(1);
+            }
+            rank.meet();
+            assertAllRecover(rank);
+        });
+    }
+
+    @BackendTest(value = "cpu-threads", nodes = ONE)
+    void onTheCpuNoOtherThreadTakesACallsRefusal(Backend backend) {
+        backend.job(2).run(rank -> {
+            Tensor ids = rank.place(Matrix.ofBits(I32, 1, 2, (_, _) -> 77)).tensor();
+            var stop = new AtomicBoolean();
+            CompletableFuture<Void> watcher = CompletableFuture.runAsync(
+                    () -> {
+                        while (!stop.get()) {
+                            rank.group().synchronize();
+                            rank.group().check();
+                        }
+                    },
+                    task -> Thread.ofPlatform().start(task));
+            try {
+                for (int call = 0; call < 100; call++) {
+                    Failure.of(() -> rank.group().route(ids, Layout.byRank())).is(Kind.BAD_INPUT, Remedy.CONTINUE);
+                }
+            } finally {
+                stop.set(true);
+            }
+            watcher.join();
+        });
+    }
+
+    @BackendTest(value = ONE_PER_DEVICE, nodes = ONE)
+    void aGraphOfTwoLanesRunsToItsEndOverBadInput(Backend backend) {
+        backend.job(2).run(rank -> {
+            List<EchoStep> steps = List.of(EchoStep.onNewLane(rank, 4, 4), EchoStep.onNewLane(rank, 3, 5));
+            DeviceGraph graph = GraphTest.capture(rank, () -> {
+                for (int phase = 0; phase < 4; phase++) {
+                    for (EchoStep step : steps) {
+                        step.phases().get(phase).run();
+                    }
+                }
+            });
+            steps.getFirst().batch().ids().write(Matrix.ofBits(I32, 4, 2, (_, _) -> 77));
+            Failure.ofCall(rank, graph::replay).is(Kind.BAD_INPUT, Remedy.CONTINUE);
+            steps.forEach(step -> step.batch().loadNewInputs());
+            graph.replay();
+            steps.forEach(EchoStep::verifyWithCounts);
+        });
+    }
+
+    @BackendTest(value = "cpu-threads", nodes = ONE)
+    void aReplayThatThrowsHalfWayOnTheCpuBreaksTheGroup(Backend backend) {
+        backend.job(2).run(rank -> {
+            ExpertGroup group = rank.group();
+            Tensor second = group.allocate(F32, 1, 1);
+            DeviceGraph graph = GraphTest.capture(rank, () -> {
+                group.barrier();
+                group.sum(second, second);
+            });
+            graph.replay();
+            if (rank.index() == 0) {
+                second.close();
+                assertThatIllegalStateException().isThrownBy(graph::replay);
+            } else {
+                Failure.of(graph::replay).is(Kind.PEER_LOST, Remedy.RECOVER).blames(0);
+            }
         });
     }
 

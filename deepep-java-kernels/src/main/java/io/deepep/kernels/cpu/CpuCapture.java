@@ -15,7 +15,7 @@ import org.jspecify.annotations.Nullable;
 final class CpuCapture {
     private static final AtomicLong IDS = new AtomicLong();
 
-    private static final ThreadLocal<@Nullable CpuCapture> WIDENED = new ThreadLocal<>();
+    private static final ThreadLocal<@Nullable CpuCapture> OF_THREAD = new ThreadLocal<>();
 
     private final long id = IDS.incrementAndGet();
 
@@ -23,15 +23,26 @@ final class CpuCapture {
     private final Map<CpuQueue, BitSet> dependencies = new HashMap<>();
 
     private int work;
+    private boolean widened;
     private volatile boolean ended;
 
-    /** The capture that all of this thread's queues are part of. */
+    /** Only the replaying thread sees it, since for other threads a GPU's capture would be over. */
     static @Nullable CpuCapture ofThread() {
-        return WIDENED.get();
+        return OF_THREAD.get();
     }
 
+    void begin(CpuQueue first) {
+        of(first);
+        OF_THREAD.set(this);
+    }
+
+    /** Makes every queue part of it. */
     void widen() {
-        WIDENED.set(this);
+        widened = true;
+    }
+
+    boolean includes(CpuQueue queue) {
+        return widened || dependencies.containsKey(queue);
     }
 
     long id() {
@@ -42,20 +53,20 @@ final class CpuCapture {
         return ended;
     }
 
-    synchronized BitSet dependenciesOf(CpuQueue queue) {
+    BitSet dependenciesOf(CpuQueue queue) {
         return (BitSet) of(queue).clone();
     }
 
-    synchronized void addDependencies(CpuQueue queue, BitSet earlier) {
+    void addDependencies(CpuQueue queue, BitSet earlier) {
         of(queue).or(earlier);
     }
 
-    synchronized void addWork(CpuQueue queue) {
+    void addWork(CpuQueue queue) {
         of(queue).set(work++);
     }
 
-    synchronized void requireJoined(CpuQueue first) {
-        if (ofThread() == null && of(first).cardinality() < work) {
+    void requireJoined(CpuQueue first) {
+        if (!widened && of(first).cardinality() < work) {
             throw new BackendException(
                     "a capture ended with work on another stream that its own has not waited for; join it with record and waitFor");
         }
@@ -63,7 +74,7 @@ final class CpuCapture {
 
     void end() {
         ended = true;
-        WIDENED.remove();
+        OF_THREAD.remove();
     }
 
     private BitSet of(CpuQueue queue) {

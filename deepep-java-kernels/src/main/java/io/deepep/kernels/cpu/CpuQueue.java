@@ -28,8 +28,6 @@ final class CpuQueue implements Queue {
         public void close() {}
     }
 
-    private volatile @Nullable CpuCapture latestCapture;
-
     @Override
     public long handle() {
         return 0;
@@ -61,8 +59,7 @@ final class CpuQueue implements Queue {
         // Whatever was recorded has finished.
         ClockReading reading = (ClockReading) marker;
         CpuCapture capture = reading.capture;
-        if (capture != null && !capture.hasEnded()) {
-            latestCapture = capture;
+        if (capture != null && capture.equals(CpuCapture.ofThread())) {
             capture.addDependencies(this, reading.dependencies);
         }
     }
@@ -76,8 +73,8 @@ final class CpuQueue implements Queue {
     }
 
     private @Nullable CpuCapture capture() {
-        CpuCapture latest = latestCapture;
-        return latest == null || latest.hasEnded() ? CpuCapture.ofThread() : latest;
+        CpuCapture capture = CpuCapture.ofThread();
+        return capture != null && capture.includes(this) ? capture : null;
     }
 
     @Override
@@ -118,7 +115,7 @@ final class CpuQueue implements Queue {
 
     private void runAsCapture(Runnable work) {
         CpuCapture capture = new CpuCapture();
-        latestCapture = capture;
+        capture.begin(this);
         try {
             work.run();
             capture.requireJoined(this);

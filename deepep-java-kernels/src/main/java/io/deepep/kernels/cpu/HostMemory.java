@@ -9,6 +9,7 @@ import io.deepep.kernels.Window;
 import io.deepep.kernels.WindowLayout;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.LongStream;
 
 /** Large blocks of host memory. Their pages are committed when first touched, so unused room costs nothing. */
@@ -22,27 +23,36 @@ public final class HostMemory {
     private static final int SC_PHYS_PAGES = 85;
     private static final int OWNER_ONLY = 0b110_000_000;
 
-    /** Ranks that commit at once see each other's pages after this many bytes. */
+    /** Asking the system is slow, so it is asked once for this many bytes. Processes that commit at once then see each other's. */
     private static final long COMMIT_STEP_BYTES = 16 << 20;
 
+    private static final int MOST_COMMIT_STEPS = 64;
+    private static final AtomicLong UNCHECKED_BYTES = new AtomicLong();
     private static final int SMALLEST_PAGE_BYTES = 4096;
 
     private HostMemory() {}
 
     /** Touches each page of memory that nobody uses yet, or fails before the system would kill the process for it. */
     public static void commit(long address, long bytes) {
-        for (long start = 0; start < bytes; start += COMMIT_STEP_BYTES) {
-            long available = AvailableMemory.OF_THIS_PROCESS.bytes();
-            if (bytes - start > available) {
-                throw new BackendException(
-                        "%d bytes were asked for, but the host or its cgroup has %d left"
-                                .formatted(bytes, start + available),
-                        true,
-                        null);
+        long checkedTo = bytes < COMMIT_STEP_BYTES && UNCHECKED_BYTES.addAndGet(bytes) < COMMIT_STEP_BYTES ? bytes : 0;
+        for (long at = 0; at < bytes; at += SMALLEST_PAGE_BYTES) {
+            if (at >= checkedTo) {
+                requireBacking(bytes, bytes - at);
+                checkedTo = at + Math.max(COMMIT_STEP_BYTES, bytes / MOST_COMMIT_STEPS);
             }
-            for (long at = start; at < Math.min(bytes, start + COMMIT_STEP_BYTES); at += SMALLEST_PAGE_BYTES) {
-                Memory.ALL.set(JAVA_BYTE, address + at, (byte) 0);
-            }
+            Memory.ALL.set(JAVA_BYTE, address + at, (byte) 0);
+        }
+    }
+
+    private static void requireBacking(long asked, long untouched) {
+        UNCHECKED_BYTES.set(0);
+        long lacking = WindowBacking.OF_THIS_PROCESS.lackingBytes(untouched);
+        if (lacking > 0) {
+            throw new BackendException(
+                    "%d bytes were asked for, but the host or its cgroup lacks %d to back them"
+                            .formatted(asked, lacking),
+                    true,
+                    null);
         }
     }
 

@@ -7,6 +7,7 @@ import io.deepep.kernels.Window;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -54,18 +55,26 @@ class AvailableMemoryTest {
     void windowsCountWhatWasHandedOutAndHasNotBeenTouched() {
         Window first = HostMemory.createShared(16 * MIB);
         Window second = HostMemory.createShared(16 * MIB);
-        long[] both = {first.address(), second.address()};
+
         var left = new AtomicLong(20 * MIB);
+        var backing = new WindowBacking(left::get);
+        Runnable forgetFirst = backing.count(List.of(first.address()));
+        backing.count(List.of(second.address()));
         try {
-            assertThat(new WindowBacking(first.address(), both, left::get).extendTo(first.address() + 16 * MIB))
+            assertThat(backing.extend(first.address(), first.address() + 16 * MIB))
                     .isZero();
-            var backing = new WindowBacking(second.address(), both, left::get);
-            assertThat(backing.extendTo(second.address() + 12 * MIB)).isBetween(4 * MIB, 8 * MIB);
+            assertThat(backing.lackingBytes(10 * MIB)).isBetween(4 * MIB, 6 * MIB);
+            assertThat(backing.extend(second.address(), second.address() + 12 * MIB))
+                    .isBetween(4 * MIB, 8 * MIB);
 
             Memory.ALL.asSlice(first.address() + 4096, 16 * MIB - 4096).fill((byte) 1);
             left.addAndGet(-16 * MIB);
-            assertThat(backing.extendTo(second.address() + 4 * MIB)).isZero();
-            assertThat(backing.extendTo(second.address() + 8 * MIB)).isPositive();
+            assertThat(backing.extend(second.address(), second.address() + 4 * MIB))
+                    .isZero();
+            assertThat(backing.extend(second.address(), second.address() + 8 * MIB))
+                    .isPositive();
+            forgetFirst.run();
+            assertThat(backing.lackingBytes(0)).isZero();
         } finally {
             first.release();
             second.release();
