@@ -1,8 +1,5 @@
 package io.deepep.internal;
 
-import static java.lang.foreign.ValueLayout.JAVA_INT;
-import static java.lang.foreign.ValueLayout.JAVA_LONG;
-
 import io.deepep.DeviceInfo;
 import io.deepep.Network;
 import io.deepep.PeerPath;
@@ -45,6 +42,9 @@ record Node(
         Optional<FarLinks> far,
         Deque<Runnable> cleanUps) {
 
+    /** Shared, since a control area grows with the ranks, and they may all be threads of this JVM. */
+    private static final MemorySegment ZEROS = MemorySegment.ofArray(new long[8192]);
+
     /** The number by which users know this rank. */
     int publicRank() {
         return plan.members().rankAt(rank);
@@ -75,14 +75,15 @@ record Node(
 
     /** Must be done before any peer makes a call. */
     void initialiseControlArea() {
-        long[] windowAddresses = windows.stream().mapToLong(Long::longValue).toArray();
-        MemorySegment control = MemorySegment.ofArray(new long[(int) (layout().controlBytes() / Long.BYTES)]);
-        MemorySegment.copy(windowAddresses, 0, control, JAVA_LONG, layout().windows(), windowAddresses.length);
+        for (long done = 0; done < layout().controlBytes(); done += ZEROS.byteSize()) {
+            upload(queue, ZEROS.asSlice(0, Math.min(ZEROS.byteSize(), layout().controlBytes() - done)), window() + done);
+        }
+        long[] addresses = windows.stream().mapToLong(Long::longValue).toArray();
+        upload(queue, MemorySegment.ofArray(addresses), window() + layout().windows());
         far.ifPresent(links -> {
             int[] tables = RelayTables.encode(links.staging().slots(), rank);
-            MemorySegment.copy(tables, 0, control, JAVA_INT, layout().relayTables(), tables.length);
+            upload(queue, MemorySegment.ofArray(tables), window() + layout().relayTables());
         });
-        upload(queue, control, window());
         writePlacement(plan.placement());
     }
 

@@ -40,7 +40,9 @@ public final class ThreadMeeting {
             abandon(attempt, rank);
             throw interrupted;
         }
-        expire(attempt.arrivals, deadline);
+        if (!attempt.arrivals.result().isDone()) {
+            expire(attempt.arrivals, deadline);
+        }
         Failures.resultOf(attempt.arrivals.result());
         return new ThreadMembership(attempt.exchange, rank, attempt.secret);
     }

@@ -24,7 +24,10 @@ public final class ThreadMembership implements Membership {
     public <T> List<T> share(T mine, Class<T> type, Duration timeout) {
         List<Object> parts =
                 seat.gather(() -> exchange.post(rank, mine), new Deadline(timeout), UnaryOperator.identity());
-        return parts.stream().map(type::cast).toList();
+        parts.forEach(type::cast);
+        @SuppressWarnings("unchecked") // It is immutable, so all ranks can have the same list.
+        List<T> checked = (List<T>) parts;
+        return checked;
     }
 
     /** All ranks get the same arrays to read, since a copy for each would grow with the square of the ranks. */
