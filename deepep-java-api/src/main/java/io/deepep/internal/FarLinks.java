@@ -9,6 +9,7 @@ import io.deepep.kernels.Nodes;
 import io.deepep.kernels.Parcels;
 import io.deepep.kernels.Staging;
 import io.deepep.kernels.WindowLayout;
+import io.deepep.kernels.cpu.HostMemory;
 import io.deepep.transport.Transport;
 import io.deepep.transport.TransportException;
 import java.nio.ByteBuffer;
@@ -105,8 +106,10 @@ final class FarLinks {
     private static Pinned pinned(Transport transport, Backend backend, long bytes) {
         var words = new AtomicReference<HostWords>();
         try {
-            Transport.Region region = transport.allocate(
-                    Plan.wholePages(bytes), fresh -> words.set(backend.pin(fresh.address(), fresh.bytes())));
+            Transport.Region region = transport.allocate(Plan.wholePages(bytes), fresh -> {
+                HostMemory.commit(fresh.address(), fresh.bytes());
+                words.set(backend.pin(fresh.address(), fresh.bytes()));
+            });
             return new Pinned(region, Objects.requireNonNull(words.get()));
         } catch (TransportException e) {
             throw new BackendException(String.valueOf(e.getMessage()), true, e);

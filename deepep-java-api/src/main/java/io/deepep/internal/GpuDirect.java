@@ -17,7 +17,7 @@ record GpuDirect(boolean isUsed, String reason) {
             return staged("GPUDirect RDMA is turned off");
         }
         if (access == DeviceAccess.NONE) {
-            return staged("this UCX has no CUDA support");
+            return staged("UCX has no CUDA support, or UCX_TLS leaves it out");
         }
         if (gpu.writes() == RdmaSupport.Writes.UNORDERED) {
             return staged("the GPU can neither order nor flush an adapter's writes");

@@ -76,7 +76,10 @@ record Node(
     /** Must be done before any peer makes a call. */
     void initialiseControlArea() {
         for (long done = 0; done < layout().controlBytes(); done += ZEROS.byteSize()) {
-            upload(queue, ZEROS.asSlice(0, Math.min(ZEROS.byteSize(), layout().controlBytes() - done)), window() + done);
+            upload(
+                    queue,
+                    ZEROS.asSlice(0, Math.min(ZEROS.byteSize(), layout().controlBytes() - done)),
+                    window() + done);
         }
         long[] addresses = windows.stream().mapToLong(Long::longValue).toArray();
         upload(queue, MemorySegment.ofArray(addresses), window() + layout().windows());

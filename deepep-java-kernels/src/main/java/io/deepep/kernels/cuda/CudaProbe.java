@@ -14,7 +14,7 @@ public final class CudaProbe {
     private static final int STUB_LIBRARY = 34;
     private static final int NO_DEVICE = 100;
 
-    /** @param hidesGpu false if there is simply no GPU for this process */
+    /** Why CUDA cannot be used. It hides a GPU unless there simply is none for this process. */
     public record Obstacle(String reason, boolean hidesGpu) {}
 
     private static final Optional<Obstacle> OBSTACLE = probe(new NvidiaFiles(Path.of("/")));

@@ -1,6 +1,7 @@
 package io.deepep.transport.links;
 
 import io.deepep.transport.Membership;
+import io.deepep.transport.Neighbours;
 import io.deepep.transport.Provider;
 import io.deepep.transport.Transport;
 import io.deepep.transport.TransportException;
@@ -66,7 +67,7 @@ public final class Connector {
             List<byte[]> cards = agreement.gather(() -> listen(interfaceName).encode());
             var topology = new Topology(rank, Objects.requireNonNull(address), providers, decode(cards));
             int[] descriptors = topology.anyRankSharesMemory() ? shareFiles(topology.ranks()) : new int[0];
-            List<byte[]> workers = topology.anyRankUsesUcx() ? agreement.gather(() -> openUcx(owner)) : List.of();
+            List<byte[]> workers = topology.anyRankUsesUcx() ? openUcxTogether(topology, owner) : List.of();
             var greeting = new Greeting(membership.secret(), cards);
             meet(topology, greeting, () -> assemble(topology, descriptors, workers, greeting, owner));
             Assembly parts = Objects.requireNonNull(assembly);
@@ -125,7 +126,14 @@ public final class Connector {
         return descriptors;
     }
 
-    private byte[] openUcx(Owner owner) {
+    private List<byte[]> openUcxTogether(Topology topology, Owner owner) {
+        List<byte[]> places = agreement.gather(Neighbours::place);
+        boolean crossesContainers = IntStream.of(topology.peersOn(Provider.UCX))
+                .anyMatch(peer -> Neighbours.areInSeparateNetworks(places.get(rank), places.get(peer)));
+        return agreement.gather(() -> openUcx(owner, crossesContainers));
+    }
+
+    private byte[] openUcx(Owner owner, boolean crossesContainers) {
         if (peersOn(Provider.UCX) == 0) {
             return new byte[0];
         }
@@ -137,6 +145,9 @@ public final class Connector {
                 RdmaFiles.OF_THIS_HOST,
                 () -> Interfaces.nameOf(local),
                 local.isLoopbackAddress());
+        if (crossesContainers) {
+            ucxDevices.leaveOutSharedMemory();
+        }
         ucx = new UcxWorker(rank, peersOn(Provider.UCX), ucxDevices.settings(), owner, resources);
         return ucx.address();
     }

@@ -13,6 +13,7 @@ import java.util.stream.Stream;
 /** The devices that UCX may use. Left to itself it would listen on every network interface. */
 final class UcxDevices {
     private static final String DEVICES = "NET_DEVICES";
+    private static final String SHARED_MEMORY = "SHM_DEVICES";
     private static final String TRANSPORTS = "TLS";
     private static final String ALL = "all";
     private static final int MOST_DEVICES = 64;
@@ -42,6 +43,16 @@ final class UcxDevices {
                     Stream.concat(Stream.of(networkInterface.get()), ports.stream())
                             .limit(MOST_DEVICES)
                             .collect(Collectors.joining(",")));
+        }
+    }
+
+    /**
+     * For a peer in another network namespace of this machine. UCX would share memory with it, but wakes it through a Unix
+     * socket that it cannot reach, so each message would wait for a timer.
+     */
+    void leaveOutSharedMemory() {
+        if (setting(SHARED_MEMORY).isEmpty()) {
+            settings.put(SHARED_MEMORY, "");
         }
     }
 
