@@ -9,9 +9,12 @@ import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.deepep.Device;
+import io.deepep.ExpertGroup;
 import io.deepep.Layout;
 import io.deepep.MoeConfig;
 import io.deepep.Quantization;
+import io.deepep.Rendezvous;
 import io.deepep.contract.fixtures.CheckedRoute;
 import io.deepep.contract.fixtures.CombineCheck;
 import io.deepep.contract.fixtures.DispatchCheck;
@@ -25,6 +28,10 @@ import io.deepep.contract.harness.Settings;
 import io.deepep.contract.reference.Floats;
 import io.deepep.contract.reference.Matrix;
 import java.util.List;
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import org.junit.jupiter.api.Tag;
 
 /** The stated limits work. */
@@ -68,7 +75,34 @@ class LimitsTest {
         });
     }
 
-    /** The work grows with the square of the ranks, so a sparing run stops short of the limit. */
+    /** Closing is left to one thread: the JVM stops every thread for each group's memory, which is costly while they live. */
+    @BackendTest(value = "cpu-threads", nodes = ONE)
+    void theMostRanksJoinWithinTheUsualDeadline(Backend backend) throws InterruptedException {
+        int ranks = Settings.size(MoeConfig.MAX_RANKS, 64);
+        MoeConfig config = MoeConfig.builder()
+                .experts(ranks)
+                .topK(2)
+                .hidden(4)
+                .maxTokensPerRank(3)
+                .windowBytes(1 << 20)
+                .timeout(backend.longDeadline())
+                .build();
+        List<Callable<ExpertGroup>> joins = Rendezvous.forThreads(ranks).stream()
+                .<Callable<ExpertGroup>>map(rendezvous -> () -> ExpertGroup.join(rendezvous, Device.cpu(), config))
+                .toList();
+        List<ExpertGroup> groups;
+        try (ExecutorService threads = Executors.newCachedThreadPool()) {
+            groups = threads.invokeAll(joins).stream().map(Future::resultNow).toList();
+        }
+        try {
+            assertThat(groups)
+                    .allMatch(group -> group.pathTo(ranks - 1 - group.rank()).node() == 0);
+        } finally {
+            groups.forEach(ExpertGroup::close);
+        }
+    }
+
+    /** A call's work grows with the square of the ranks, so a sparing run stops short of the limit. */
     @BackendTest(value = "cpu-threads", nodes = ONE)
     void theMostRanks(Backend backend) {
         int ranks = Settings.size(Settings.SPARING ? 300 : MoeConfig.MAX_RANKS, 64);

@@ -25,7 +25,7 @@ import java.util.List;
 import java.util.concurrent.Callable;
 import org.junit.jupiter.api.Tag;
 
-/** Four ranks of one host, of which only {0, 1} and {2, 3} can map each other's windows. None is told so. */
+/** Ranks of one host that cannot or may not map each other's windows, and are not told their nodes. */
 @Tag(NODES)
 class PeerAccessTest {
     @BackendTest("cpu-processes-shm")
@@ -53,7 +53,24 @@ class PeerAccessTest {
                         .mentions("fallback", "peer access"));
     }
 
-    /** The job's nodes are only what joining must find. Each pair's windows have a size of their own. */
+    @BackendTest("cpu-*-shm,cuda-aggressive-*-shm")
+    void withoutPeerAccessEachRankIsANodeOfItsOwn(Backend backend) {
+        Job job = backend.job(3).nodes(0, 1, 2);
+        job.adjust((_, config) -> config.network(Network.automatic().withoutPeerAccess()))
+                .run(rank -> {
+                    int next = (rank.index() + 1) % 3;
+                    PeerPath path = rank.group().pathTo(next);
+                    assertThat(path.node()).isEqualTo(next);
+                    assertThat(path.transport()).contains(Transport.SHM);
+                    assertThat(path.reason()).contains("peer access is turned off");
+                    assertThat(path.usesGpuDirect()).isFalse();
+                    try (var route = CheckedRoute.of(rank, Layout.byExpert(), Ids.random(rank, 12, 20, 5))) {
+                        route.roundTrip(rank, BF16);
+                    }
+                });
+    }
+
+    /** Only {0, 1} and {2, 3} can map each other, as joining must find. Each pair's windows have a size of their own. */
     private static Job inPairs(Backend backend, boolean fallback) {
         assumeTrue(MappingBan.isAvailable(), "this system has no seccomp filters");
         return backend.job(4)
