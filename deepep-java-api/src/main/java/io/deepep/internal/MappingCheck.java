@@ -72,11 +72,15 @@ final class MappingCheck implements AutoCloseable {
                 LEAST_PATIENCE.toNanos(),
                 MOST_PATIENCE.toNanos());
         mappings.forEach((peer, theirs) -> {
-            queue().copy(written(theirs, peer), read(peer), 1);
-            queue().copy(written(own, rank), written(theirs, rank), 1);
+            Queue copies = queue();
+            copies.copy(written(theirs, peer), read(peer), 1);
+            copies.copy(written(own, rank), written(theirs, rank), 1);
             if (!ends(patienceNs, theirs)) {
-                timedOut.add(peer);
-                requireWorkingDevice(patienceNs);
+                requireWorkingDevice(Math.max(patienceNs, timeout.toNanos() / 4));
+                // A device that was only busy has caught up by now.
+                if (!isIdleWithin(copies, LEAST_PATIENCE.toNanos() / 10)) {
+                    timedOut.add(peer);
+                }
             }
         });
     }
@@ -105,21 +109,31 @@ final class MappingCheck implements AutoCloseable {
     private void requireWorkingDevice(long patienceNs) {
         queue().copy(written(own, rank), read(rank), 1);
         if (!ends(patienceNs, own)) {
-            throw new BackendException("a copy between two GPUs never ended, and now holds up this one;"
-                    + " turn off the IOMMU and PCIe ACS, or set DEEPEP_P2P_DISABLE=1");
+            throw new BackendException("a copy to a peer's GPU never ended, and this GPU now copies nothing;"
+                    + " unless it is just busy, turn off the IOMMU and PCIe ACS, or set DEEPEP_P2P_DISABLE=1");
         }
     }
 
     /** Waits for the queue's copies. If they outlast the patience, the queue is set aside. */
     private boolean ends(long patienceNs, Window other) {
-        long start = System.nanoTime();
-        for (long waited = 0; !queue().isIdle(); waited = System.nanoTime() - start) {
-            if (waited > patienceNs) {
+        boolean ended = false;
+        try {
+            ended = isIdleWithin(queue(), patienceNs);
+            return ended;
+        } finally {
+            if (!ended) {
                 setQueueAside(other);
+            }
+        }
+    }
+
+    private static boolean isIdleWithin(Queue copies, long patienceNs) {
+        long start = System.nanoTime();
+        for (long waited = 0; !copies.isIdle(); waited = System.nanoTime() - start) {
+            if (waited > patienceNs) {
                 return false;
             }
             if (Thread.currentThread().isInterrupted()) {
-                setQueueAside(other);
                 throw new TransportException(
                         TransportException.Reason.SETUP, List.of(), "Interrupted while joining", null);
             }

@@ -81,6 +81,15 @@ class StandInDriverTest {
         assertThat(run.callsOf("cuMemUnmap")).isEmpty();
     }
 
+    /** Each rank waits two seconds for its peer, and then as long for its own GPU. */
+    @Test
+    void gpusThatAreOnlyBusyStayTogether() throws Exception {
+        Run run = run(List.of(TWO_GPUS, "STAND_IN_PEER_READS=busy", "TIMEOUT_SECONDS=4"), "threads");
+
+        assertThat(run.linesWith("path: memory")).hasSize(2);
+        assertGivesEverythingBack(run);
+    }
+
     @Test
     void aCopyThatHoldsUpTheWholeGpuFailsTheJoinAndNamesTheWayOut() throws Exception {
         Run run = run(List.of(TWO_GPUS, "STAND_IN_PEER_READS=hang-all", "TIMEOUT_SECONDS=4"), "threads");

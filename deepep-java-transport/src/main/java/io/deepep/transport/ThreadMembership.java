@@ -24,7 +24,9 @@ public final class ThreadMembership implements Membership {
     public <T> List<T> share(T mine, Class<T> type, Duration timeout) {
         List<Object> parts =
                 seat.gather(() -> exchange.post(rank, mine), new Deadline(timeout), UnaryOperator.identity());
-        parts.forEach(type::cast);
+        if (!parts.stream().allMatch(type::isInstance)) {
+            throw new IllegalStateException("The ranks are out of step: not all shared a " + type.getSimpleName());
+        }
         @SuppressWarnings("unchecked") // It is immutable, so all ranks can have the same list.
         List<T> checked = (List<T>) parts;
         return checked;

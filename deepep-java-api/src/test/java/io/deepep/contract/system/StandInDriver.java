@@ -20,6 +20,8 @@ public final class StandInDriver {
     private static final String UCX_CUDA = "libucx_cuda.so";
 
     /**
+     * One call of the driver, or of UCX.
+     *
      * @param context {@code none}, {@code ended}, or the host's GPU, such as {@code gpu1}
      * @param subject the argument that says most, often an address
      */
@@ -62,7 +64,7 @@ public final class StandInDriver {
         assertThat(outcome.status()).as(outcome.output()).isZero();
     }
 
-    /** @param variables each as {@code NAME=value} */
+    /** A JVM that gets this driver, and variables that are each given as {@code NAME=value}. */
     public ProcessBuilder command(Class<?> program, List<String> variables, String... arguments) throws IOException {
         ProcessBuilder command = Jvm.command(Jvm.rankFlags(), program, arguments);
         Map<String, String> environment = command.environment();

@@ -6,7 +6,8 @@
 //   STAND_IN_VERSION      what cuDriverGetVersion gives; 12040 by default
 //   STAND_IN_GPUS         a digit for each GPU that this process sees, out of the host's; 0 by default
 //   STAND_IN_ATTRIBUTE_n  the value of device attribute n; by default that of a Hopper GPU with GPUDirect RDMA
-//   STAND_IN_PEER_READS   the fate of a copy from another GPU: "lost", "hang", or "hang-all", which stops every stream
+//   STAND_IN_PEER_READS   the fate of a copy from another GPU: "lost", "hang", "hang-all", which stops every stream,
+//                         or "busy", after which the GPU is slow to end its work, for 2.5 seconds
 //   STAND_IN_PEER_WRITES  the same for a copy to another GPU
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -20,6 +21,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -59,6 +61,7 @@ typedef struct {
 static Context contexts[MOST_GPUS];
 static atomic_ullong lastContextId;
 static atomic_bool allStreamsHang;
+static _Atomic(double) busyUntil;
 static Range ranges[MOST_RANGES];
 static pthread_mutex_t rangesLock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local Context* contextStack[MOST_NESTING];
@@ -355,13 +358,19 @@ int cuStreamCreate(Stream** stream, unsigned flags) {
     return SUCCESS;
 }
 
+static double seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec + now.tv_nsec / 1e9;
+}
+
 static bool hangs(Stream* stream) {
     return allStreamsHang || (stream && stream->hangs);
 }
 
 int cuStreamQuery(Stream* stream) {
     ENTER(stream);
-    return hangs(stream) ? NOT_READY : SUCCESS;
+    return hangs(stream) || seconds() < busyUntil ? NOT_READY : SUCCESS;
 }
 
 int cuStreamSynchronize(Stream* stream) {
@@ -388,6 +397,7 @@ int cuMemcpyAsync(void* to, const void* from, size_t bytes, Stream* stream) {
                                           : "";
     if (strcmp(fate, "hang") == 0) stream->hangs = true;
     if (strcmp(fate, "hang-all") == 0) allStreamsHang = true;
+    if (strcmp(fate, "busy") == 0) busyUntil = seconds() + 2.5;
     if (strcmp(fate, "lost") != 0 && !hangs(stream)) memcpy(to, from, bytes);
     return SUCCESS;
 }
