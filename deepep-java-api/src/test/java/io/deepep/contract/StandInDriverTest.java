@@ -3,9 +3,9 @@ package io.deepep.contract;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.deepep.Rendezvous;
-import io.deepep.contract.system.StandInDriver;
-import io.deepep.contract.system.StandInDriver.Call;
-import io.deepep.contract.system.StandInDriver.Run;
+import io.deepep.contract.harness.StandInDriver;
+import io.deepep.contract.harness.StandInDriver.Call;
+import io.deepep.contract.harness.StandInDriver.Run;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;

@@ -1,10 +1,9 @@
-package io.deepep.contract.system;
+package io.deepep.contract.harness;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.abort;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
-import io.deepep.contract.harness.Jvm;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.Files;
@@ -12,6 +11,7 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import org.junit.jupiter.api.Assumptions;
 
 /** A {@code libcuda.so.1} for child JVMs, which records its calls. Its source lists the variables that configure it. */
 public final class StandInDriver {
@@ -85,11 +85,7 @@ public final class StandInDriver {
 
     public static void assumeUcx() {
         assumeTrue(System.getProperty("os.arch").equals("amd64"), "JUCX needs x86-64");
-        try {
-            Library.named("libucp.so.0");
-        } catch (IllegalArgumentException e) {
-            abort("UCX is not installed: " + e.getMessage());
-        }
+        Ucx.whyMissing().ifPresent(Assumptions::abort);
     }
 
     public Run run(Class<?> program, List<String> variables, String... arguments)
