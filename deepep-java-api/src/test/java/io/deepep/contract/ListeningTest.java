@@ -1,5 +1,6 @@
 package io.deepep.contract;
 
+import static io.deepep.contract.harness.Tags.NODES;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
@@ -24,11 +25,13 @@ import java.util.UUID;
 import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.condition.EnabledOnOs;
 import org.junit.jupiter.api.condition.OS;
 import org.junit.jupiter.api.io.TempDir;
 
 /** Where a joined group listens, on hosts that have a private network and a public one. Each rank only looks. */
+@Tag(NODES)
 @EnabledOnOs(OS.LINUX)
 class ListeningTest {
     private static final String LISTEN = "0A";

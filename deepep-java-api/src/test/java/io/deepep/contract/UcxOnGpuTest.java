@@ -1,6 +1,7 @@
 package io.deepep.contract;
 
 import static io.deepep.DataType.BF16;
+import static io.deepep.contract.harness.Tags.NODES;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
@@ -11,8 +12,10 @@ import io.deepep.contract.fixtures.Ids;
 import io.deepep.contract.harness.Backend;
 import io.deepep.contract.harness.BackendTest;
 import io.deepep.contract.harness.Jvm;
+import org.junit.jupiter.api.Tag;
 
 /** Two nodes on one real GPU, whose UCX has TCP and may copy GPU memory, but has no RDMA adapter. */
+@Tag(NODES)
 class UcxOnGpuTest {
     private static final String NO_CUDA = "no CUDA support";
 

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.deepep.transport.JobSecret;
 import io.deepep.transport.Membership;
+import io.deepep.transport.Neighbours;
 import io.deepep.transport.Provider;
 import io.deepep.transport.ThreadMeeting;
 import io.deepep.transport.Transport.Region;
@@ -49,6 +50,7 @@ final class UcxStrangersTest {
             var agreement = new Agreement(membership, LONG);
             var nowhere = new InetSocketAddress(InetAddress.getLoopbackAddress(), 0);
             List<byte[]> cards = agreement.gather(new Card(nowhere, 0, 1, 0, 0, 0)::encode);
+            agreement.gather(Neighbours::place);
             byte[] address = agreement.gather(() -> new byte[0]).getFirst();
             agreement.run(() -> {});
             agreement.run(() -> {});
