@@ -23,7 +23,7 @@ record Fault(int victim, Fate fate, Call call, boolean whileForming, Duration de
         REJOIN
     }
 
-    private static final long LOOK_NANOS = 500_000;
+    private static final long LOOK_NANOS = 1_000_000;
 
     /** Delays spread over two orders of magnitude, since the steps of joining do. */
     static Fault draw(int victim, Fate fate, Call call, SplittableRandom random) {

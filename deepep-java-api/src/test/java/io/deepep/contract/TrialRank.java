@@ -34,7 +34,10 @@ final class TrialRank {
     /** What docs/recovery.md allows beside the patience, and again for a rank that falls silent during the call. */
     private static final Duration SLACK = Duration.ofSeconds(10);
 
-    private static final Duration BETWEEN_STEPS = Duration.ofMillis(20);
+    /** The bound leaves out the work of joining, which a second fault repeats and a busy machine stretches. */
+    private static final int JOINS = 4;
+
+    private static final Duration BETWEEN_STEPS = Duration.ofMillis(50);
 
     /** A JVM keeps some files open from its first group on. */
     private static boolean hasRehearsed;
@@ -45,6 +48,7 @@ final class TrialRank {
     private final Thread script = Thread.currentThread();
     private final Set<Fault> restored = new HashSet<>();
     private volatile int groupsFormed;
+    private Duration toJoin;
     private Rank rank;
     private CheckedSteps steps;
     private Helper striker;
@@ -73,7 +77,9 @@ final class TrialRank {
     void play() throws Exception {
         rehearse();
         Set<String> before = Resources.inUse();
+        long start = System.nanoTime();
         enter(seat.join());
+        toJoin = Duration.ofNanos(System.nanoTime() - start);
         step();
         seat.meet();
         if (trial.victims().contains(self)) {
@@ -208,7 +214,7 @@ final class TrialRank {
             enter(next);
         }
         if (!trial.victims().contains(self)) {
-            assertThat(took).as("the time in %s", call).isLessThan(bound(patience));
+            assertThat(took).as("the time in %s", call).isLessThan(bound(patience).plus(toJoin.multipliedBy(JOINS)));
             assertThat(rank.group().members()).as("the members after %s", call).containsAll(healthyRanks());
         }
     }

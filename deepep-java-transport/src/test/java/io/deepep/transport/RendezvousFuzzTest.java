@@ -74,8 +74,9 @@ public final class RendezvousFuzzTest {
         var outcomes = new HashSet<Outcome>();
         List<Frame> frames = decode(input, true, outcomes);
         for (Frame frame : frames) {
-            assertThat(encode(decode(encode(frame), true, outcomes).toArray(Frame[]::new)))
-                    .isEqualTo(encode(frame));
+            byte[] bytes = encode(frame);
+            assertThat(encode(FrameFormat.decode(Unpooled.wrappedBuffer(bytes).skipBytes(Integer.BYTES))))
+                    .isEqualTo(bytes);
         }
         List<Frame> ofAStranger = decode(input, false, outcomes);
         shakeHands(0, ofAStranger, outcomes);

@@ -73,16 +73,18 @@ final class ProcessHosting implements Hosting {
     private void setPresent(int rank, Fate fate, boolean present) throws Exception {
         if (fate == Fate.CUT_OFF) {
             job.hosts().links().setUp(rank, present);
+        } else if (fate == Fate.STOPPED && present) {
+            workers.get(rank).resume();
         } else if (fate == Fate.STOPPED) {
-            workers.get(rank).signal(present ? "CONT" : "STOP");
+            workers.get(rank).inflict(fate);
         }
     }
 
     /** After a failure nobody would restore a rank that has lapsed. */
-    private void continueAll() throws Exception {
+    private void continueAll() {
         for (Worker worker : workers) {
             if (worker.isAlive()) {
-                worker.signal("CONT");
+                worker.resume();
             }
         }
     }

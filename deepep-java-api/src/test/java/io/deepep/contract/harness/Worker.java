@@ -1,5 +1,6 @@
 package io.deepep.contract.harness;
 
+import io.deepep.contract.system.Library;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.net.StandardProtocolFamily;
@@ -14,6 +15,10 @@ import java.util.concurrent.TimeUnit;
 
 /** The parent's handle on a JVM that runs {@link WorkerMain}. */
 final class Worker {
+    // Linux's numbers, which are the same on x86-64 and Arm.
+    private static final int SIGCONT = 18;
+    private static final int SIGSTOP = 19;
+
     private final Path socketFile;
     private final ServerSocketChannel listener;
     private final Process process;
@@ -73,15 +78,18 @@ final class Worker {
                 process.getOutputStream().close();
                 process.waitFor();
             }
-            case STOPPED -> signal("STOP");
+            case STOPPED -> signal(SIGSTOP);
             case CUT_OFF, INTERRUPTED -> throw new IllegalArgumentException(fate + " does not befall a process");
         }
     }
 
-    void signal(String name) throws IOException, InterruptedException {
-        new ProcessBuilder("sh", "-c", "kill -%s %d".formatted(name, process.pid()))
-                .start()
-                .waitFor();
+    void resume() {
+        signal(SIGCONT);
+    }
+
+    /** Starting a program for this would take longer than the steps of a recovery that a test aims at. */
+    private void signal(int number) {
+        Library.C.call("kill", process.pid(), number);
     }
 
     void kill() {
