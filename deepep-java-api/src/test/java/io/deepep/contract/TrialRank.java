@@ -21,6 +21,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
@@ -47,7 +48,7 @@ final class TrialRank {
     private final int self;
     private final Thread script = Thread.currentThread();
     private final Set<Fault> restored = new HashSet<>();
-    private volatile int groupsFormed;
+    private final AtomicInteger groupsFormed = new AtomicInteger();
     private Duration toJoin;
     private Rank rank;
     private CheckedSteps steps;
@@ -111,7 +112,7 @@ final class TrialRank {
     private void enter(Rank next) {
         rank = next;
         steps = null;
-        groupsFormed = groupsFormed + 1;
+        groupsFormed.incrementAndGet();
     }
 
     private void step() {
@@ -214,7 +215,9 @@ final class TrialRank {
             enter(next);
         }
         if (!trial.victims().contains(self)) {
-            assertThat(took).as("the time in %s", call).isLessThan(bound(patience).plus(toJoin.multipliedBy(JOINS)));
+            assertThat(took)
+                    .as("the time in %s", call)
+                    .isLessThan(bound(patience).plus(toJoin.multipliedBy(JOINS)));
             assertThat(rank.group().members()).as("the members after %s", call).containsAll(healthyRanks());
         }
     }
@@ -283,8 +286,8 @@ final class TrialRank {
 
     private void armIf(Fault fault, boolean isTime) {
         if (isTime && striker == null) {
-            int formed = groupsFormed;
-            BooleanSupplier isOver = () -> groupsFormed > formed;
+            int formed = groupsFormed.get();
+            BooleanSupplier isOver = () -> groupsFormed.get() > formed;
             striker = Helper.start(() -> fault.strike(seat, script, isOver));
         }
     }
