@@ -31,7 +31,8 @@ import java.util.Optional;
  * #abort} does, and the thread keeps its interrupt status.
  */
 public interface ExpertGroup extends AutoCloseable {
-    /** Meets the other ranks, compares configurations, and maps their windows. Fails on all ranks or on none. */
+    /** Meets the other ranks, compares configurations, and maps their windows. Fails on all ranks or on none. An
+     * interrupt ends this wait, and those of {@link #rejoin}, {@link #recover} and {@link #admit}, with {@code ABORTED}. */
     static ExpertGroup join(Rendezvous rendezvous, Device device, MoeConfig config) {
         return Lineage.join(rendezvous, device, config);
     }
@@ -222,6 +223,9 @@ public interface ExpertGroup extends AutoCloseable {
      * numbers. The placement and the timeout carry over; tensors, routes, lanes, streams and graphs do not. A rank that was
      * only late stays a member if it calls this in time. Ranks may have been in different steps.
      *
+     * <p>Ranks that die cost no wait. Beside the work of joining it waits at most the patience and 10 s, and twice the patience
+     * and 10 s more for each rank that falls silent during the call.
+     *
      * @param patience how long to wait for ranks that are not known to be dead
      * @throws MoeException {@code LEFT_OUT} unless this rank reaches more than half of the ranks that may be alive, or
      *     half with the lowest of them. This group is closed then too.
@@ -232,7 +236,8 @@ public interface ExpertGroup extends AutoCloseable {
      * Lets in the ranks that wait in {@link #rejoin}. Every member calls it at the same point of the sequence, and between
      * its lanes' steps. Synchronises.
      *
-     * @return this group if nobody waits, and otherwise a new one, as from {@link #recover}
+     * @return this group if nobody waits, and otherwise a new one, as from {@link #recover}. It lacks a replacement
+     *     that was lost meanwhile
      */
     ExpertGroup admit();
 

@@ -26,10 +26,17 @@ import jcuda.driver.CUgraph;
 import jcuda.driver.CUgraphExec;
 import jcuda.driver.CUstream;
 import jcuda.driver.JCudaDriver;
+import org.junit.jupiter.api.BeforeEach;
 
 /** Memory, a stream and a graph that a program made with JCuda. Only JCuda reads, writes and waits for them. */
 class JcudaTest {
     private static final int TOKENS = 5;
+
+    /** JCuda unpacks its library to one fixed name without a lock, so workers that start together could load half a file. */
+    @BeforeEach
+    void unpackJcuda() {
+        JCudaDriver.cuDriverGetVersion(new int[1]);
+    }
 
     @BackendTest(value = "cuda-aggressive-*", nodes = ONE)
     void callsWorkInTheProgramsMemoryOnItsStream(Backend backend) {
