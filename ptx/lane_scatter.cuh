@@ -49,17 +49,19 @@ __device__ inline Homes findHomes(const Group& group, const Lane& lane, const Ba
                                   bool hasReplicas) {
     int slot = token * group.topK + threadInWarp();
     int low = checkedId(group, lane, ids.low, slot), high = checkedId(group, lane, ids.high, slot + kWarpSize);
-    Homes homes;
     if (__builtin_expect(!hasReplicas, true)) {
-        homes = {low < 0 ? kNoHome : group.choices[low], high < 0 ? kNoHome : group.choices[high]};
-    } else {
-        u64 key = keyOf(group, batch.keys, token, low, high);
-        auto home = [&](int id) { return id < 0 ? kNoHome : homeOf(group, id, [&] { return key; }); };
-        homes = {home(low), home(high)};
+        return {low < 0 ? kNoHome : group.choices[low], high < 0 ? kNoHome : group.choices[high]};
     }
-    if (isRefusedAsLost(group, low, homes.low)) noteBadSlot(lane, slot);
-    if (isRefusedAsLost(group, high, homes.high)) noteBadSlot(lane, slot + kWarpSize);
-    return homes;
+    u64 key = keyOf(group, batch.keys, token, low, high);
+    auto home = [&](int id) { return id < 0 ? kNoHome : homeOf(group, id, [&] { return key; }); };
+    return {home(low), home(high)};
+}
+
+// An id out of range has been noted already, so noting it again does no harm.
+__device__ inline void noteLostSlots(const Group& group, const Lane& lane, int token, SlotPair ids, Homes homes) {
+    int slot = token * group.topK + threadInWarp();
+    if (isRefusedAsLost(group, ids.low, homes.low)) noteBadSlot(lane, slot);
+    if (isRefusedAsLost(group, ids.high, homes.high)) noteBadSlot(lane, slot + kWarpSize);
 }
 
 // Where one warp's token goes: the shifts of its distinct ranks in ascending order, and each slot's home.
@@ -252,6 +254,7 @@ __device__ inline void sendDispatch(const Group& group, const Lane& lane, const 
         Homes homes = findHomes(group, lane, batch, token, ids, choices != group.experts);
         if (piece == units.pieces) {
             sendSlots<kQuantizes>(group, lane, batch, token, homes, destinations[warpInBlock()]);
+            noteLostSlots(group, lane, token, ids, homes);
         } else {
             sendPiece<kQuantizes>(group, lane, batch.x, token, {piece, units.pieces}, homes,
                                   destinations[warpInBlock()]);
