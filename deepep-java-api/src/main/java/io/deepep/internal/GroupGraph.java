@@ -87,6 +87,7 @@ final class GroupGraph implements DeviceGraph {
     private void enqueueWithin(int first) {
         if (first == sequences.length) {
             if (stream.backend().isGpu()) {
+                stream.health().showAbortTo(stream.queue());
                 recording.replay();
             } else {
                 CpuReplays.run(replayRecording, stream.health());

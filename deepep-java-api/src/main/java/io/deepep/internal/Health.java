@@ -9,7 +9,9 @@ import io.deepep.kernels.Cause;
 import io.deepep.kernels.Failure;
 import io.deepep.kernels.LaneReport;
 import io.deepep.kernels.Mailbox;
+import io.deepep.kernels.Plane;
 import io.deepep.kernels.Queue;
+import io.deepep.kernels.WindowLayout;
 import java.util.List;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
@@ -83,6 +85,21 @@ final class Health {
         if (mailbox.broken().isEmpty()) {
             abort();
         }
+    }
+
+    /**
+     * A GPU's lane looks at the abort word only when it has to wait, so its sends would go on. Before such work, this breaks the
+     * group in the window too, by copying a word that is never 0.
+     */
+    void showAbortTo(Queue queue) {
+        if (mailbox.isAborted() && node.backend().isGpu() && queue.captureId() == Queue.NOT_CAPTURING) {
+            long ownAddress = node.window() + node.layout().windows() + (long) node.rank() * Long.BYTES;
+            queue.copy(word(ownAddress), word(node.window() + WindowLayout.STATE_BROKEN), 1);
+        }
+    }
+
+    private Plane word(long address) {
+        return node.inWindow(address, Long.BYTES, 1, Long.BYTES);
     }
 
     void abortUnlessAlone() {

@@ -118,6 +118,7 @@ final class LaneSequence {
         try {
             order.follow(queue);
             CpuReplays.noteTurn();
+            health.showAbortTo(queue);
             phase.accept(queue);
             order.extend(queue);
         } catch (RuntimeException | Error halfDone) {

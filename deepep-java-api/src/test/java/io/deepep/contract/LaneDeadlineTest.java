@@ -4,6 +4,7 @@ import static io.deepep.contract.DeadlineTest.SHORT;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
 import static io.deepep.contract.harness.Backend.ONE_BUILD_PROCESSES;
 import static io.deepep.contract.harness.Backend.ONE_PER_DEVICE;
+import static io.deepep.contract.harness.Nodes.ONE;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.deepep.DeviceGraph;
@@ -98,6 +99,18 @@ class LaneDeadlineTest {
             Failure.ofCall(rank, step::allPhases)
                     .is(rank.index() == 1 ? Kind.ABORTED : Kind.PEER_LOST)
                     .blames(1);
+        });
+    }
+
+    @BackendTest(value = ONE_PER_DEVICE, nodes = ONE)
+    void aRankThatHasAbortedSendsNothingMore(Backend backend) {
+        backend.job(1).run(rank -> {
+            EchoStep step = EchoStep.onNewLane(rank, 4);
+            DeviceGraph graph = GraphTest.capture(rank, step::allPhases);
+            rank.group().abort();
+            Failure.ofCall(rank, graph::replay).is(Kind.ABORTED);
+            Failure.ofCall(rank, step::allPhases).is(Kind.ABORTED);
+            assertThat(step.lane().statistics().steps()).isZero();
         });
     }
 

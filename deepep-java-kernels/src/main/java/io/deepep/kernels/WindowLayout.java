@@ -33,6 +33,7 @@ public final class WindowLayout {
     /** Windows are multiples of this: a GPU's mapping granularity, and a huge page. */
     public static final long GRANULARITY = 2 << 20;
 
+    public static final int STATE_BROKEN = Long.BYTES;
     public static final int STATE_SKIPPING = 2 * Long.BYTES;
     public static final int STATE_PLACEMENT = 4 * Long.BYTES;
     public static final int STATE_ANY_GAVE_UP = 6 * Long.BYTES;
