@@ -99,7 +99,8 @@ class ArgumentLimitsTest {
     @ParameterizedTest
     @CsvSource({
         // experts, top-k, hidden, tokens, ranks, rows
-        "256, 8, 7168, 4096, 8, 69632", // twice an even share
+        "256, 8, 7168, 4096, 8, 75776", // 2 * 32 + 6 mean loads of an expert
+        "8, 2, 7168, 65536, 32, 2097280", // one slot of every token
         "256, 8, 8192, 512, 8, 20480", // 256 MiB of rows
         "4, 2, 128, 8, 2, 288" // all ranks' slots
     })

@@ -64,14 +64,13 @@ class HugeTensorTest {
     /** Cut to 32 bits, the places of rank 2's tokens in the inbox would be those of rank 0's. */
     @BackendTest(value = "cpu-threads,cuda-aggressive-threads", nodes = ONE)
     void aLanesInboxPastFourGibibytesIsIntact(Backend backend) throws IOException {
-        assumeRoomFor(backend, 2 * WINDOW_BYTES);
+        assumeRoomFor(backend, 3 * 2 * WINDOW_BYTES);
         laneJob(backend, 3, 1, 2 * WINDOW_BYTES).run(rank -> {
             LaneConfig config = LaneConfig.of(ROWS_IN_4_GIB / 2, Layout.byExpert());
             echoOnRank0(rank, config.withRowCapacity(12), 0, 0);
         });
     }
 
-    /** A CPU window takes memory only where it is used. */
     private static Job laneJob(Backend backend, int ranks, int localExperts, long windowBytes) {
         return backend.job(ranks)
                 .experts(ranks * localExperts)
