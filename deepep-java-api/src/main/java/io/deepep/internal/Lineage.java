@@ -89,7 +89,10 @@ public final class Lineage {
             try {
                 return form(admission, firstPlan.placement(), timeout(), () -> {});
             } catch (MoeException e) {
-                if (e.kind() != Kind.PEER_LOST && e.kind() != Kind.TIMEOUT) {
+                boolean isOthersFault = e.kind() == Kind.PEER_LOST
+                        || e.kind() == Kind.TIMEOUT
+                        || (!e.ranks().isEmpty() && !e.ranks().contains(point.rank()));
+                if (!isOthersFault || Thread.currentThread().isInterrupted()) {
                     throw e;
                 }
                 council.close();

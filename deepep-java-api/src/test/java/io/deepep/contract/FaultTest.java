@@ -104,6 +104,39 @@ class FaultTest {
         }
     }
 
+    /** The proposal that left it out was lost with its network, so it learns of it only by asking. */
+    @BackendTest("cpu-processes-tcp")
+    @Tag(NODES)
+    void aRankWhoseNetworkComesBackIsToldThatItWasLeftOut(Backend backend) throws Exception {
+        try (var network = new Namespaces();
+                Hosts hosts = hosts(network, FaultTrial.RANKS, rank -> rank)) {
+            backend.job(FaultTrial.RANKS).experts(8).nodes(0, 1, 2, 3).on(hosts).run(FaultTest::comeBackLate);
+        }
+    }
+
+    private static void comeBackLate(Rank rank) {
+        var steps = new CheckedSteps(rank, Mode.NORMAL, _ -> false);
+        rank.group().setTimeout(FaultTrial.DEADLINE);
+        if (rank.index() == 3) {
+            rank.seat().lapse(Fate.CUT_OFF, Duration.ofMillis(50));
+        }
+        Failure.of(steps::runUntilItFails);
+        if (rank.index() != 3) {
+            assertThat(rank.recover(FaultTrial.PATIENCE).group().members()).containsExactly(0, 1, 2);
+        }
+        rank.meet();
+        if (rank.index() == 0) {
+            rank.seat().restore(3, Fate.CUT_OFF);
+        }
+        rank.meet();
+        if (rank.index() == 3) {
+            Failure failure =
+                    Failure.of(() -> rank.recover(Duration.ofMinutes(1))).is(Kind.LEFT_OUT);
+            assertThat(failure.exception()).hasMessageContaining("went on without rank 3");
+        }
+        rank.meet();
+    }
+
     private static Hosts hosts(Namespaces network, int count, IntUnaryOperator hostOf) throws Exception {
         network.addHosts(count);
         network.connect(DEVICE, "10.77.0.%d/24");

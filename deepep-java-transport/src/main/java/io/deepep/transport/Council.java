@@ -59,9 +59,10 @@ public final class Council implements AutoCloseable {
     private final Noticeboard board;
     private final Lobby lobby;
     private final Set<String> doorsCalled = new HashSet<>();
-    private @Nullable Door door;
+    private volatile @Nullable Door door;
     private InetAddress address = InetAddress.getLoopbackAddress();
     private Roll roll = Roll.of(List.of());
+    private volatile @Nullable Proposal latestFormed;
     private boolean closed;
 
     /** @param settings what a new rank must have in common with the group */
@@ -69,7 +70,7 @@ public final class Council implements AutoCloseable {
         this.site = site;
         this.rank = rank;
         this.settings = settings;
-        board = new Noticeboard(new NoteReader(ranks, site::checkAddress));
+        board = new Noticeboard(new NoteReader(ranks, site::checkAddress), this::tellIfLeftOut);
         lobby = new Lobby(site, rank);
     }
 
@@ -170,7 +171,7 @@ public final class Council implements AutoCloseable {
         var formation = new Formation<T>(rank, roll, door(), board, patience);
         try {
             T joined = formation.run(steps, () -> meet(agreement, timeout.plus(TO_CLOSE)), timeout);
-            formed();
+            formed(agreement);
             return joined;
         } catch (RuntimeException e) {
             if (!formation.hasConfirmed()) {
@@ -188,8 +189,24 @@ public final class Council implements AutoCloseable {
         return site.meetAt(agreement.venue(), agreement.digest(), members.indexOf(rank), members.size(), timeout);
     }
 
-    private synchronized void formed() {
+    /**
+     * A rank that was out of reach when it was left out could otherwise find a quorum in its old roll. Any member may be new to it,
+     * so the answer lists all others as newcomers.
+     */
+    private void tellIfLeftOut(Note.Ready note) {
+        Proposal formed = latestFormed;
+        if (formed != null
+                && note.roll() < formed.roll().number()
+                && !formed.roll().isMember(note.rank(), note.door())) {
+            door().send(note.door(), formed.encode());
+        }
+    }
+
+    private synchronized void formed(Agreement agreement) {
         roll = roll.formed();
+        List<Integer> others =
+                roll.members().stream().filter(member -> member != rank).toList();
+        latestFormed = new Proposal(rank, agreement.venue(), others, roll);
         door().stopWatching();
         doorsCalled.forEach(door()::hangUp);
         doorsCalled.clear();
@@ -231,10 +248,11 @@ public final class Council implements AutoCloseable {
     }
 
     private Door door() {
-        if (door == null) {
+        Door open = door;
+        if (open == null) {
             throw new IllegalStateException("The door is not open");
         }
-        return door;
+        return open;
     }
 
     /** From then on the others know this rank to be dead. Bounded and idempotent. */

@@ -12,6 +12,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -143,10 +144,14 @@ final class Formation<T> {
     }
 
     private Optional<TransportException> silentMember(Deadline missed) {
-        Set<String> heard = board.forming(silence).stream()
+        Stream<String> forming = board.forming(silence).stream()
                 .filter(note -> note.roll() == roll.number())
-                .map(Forming::door)
-                .collect(Collectors.toSet());
+                .map(Forming::door);
+        // A member that has given this attempt up is not silent, and blaming it would hide why this rank failed.
+        Stream<String> givenUp = board.ready().stream()
+                .filter(note -> hasMet() && note.roll() >= roll.number())
+                .map(Note.Ready::door);
+        Set<String> heard = Stream.concat(forming, givenUp).collect(Collectors.toSet());
         List<Integer> silent =
                 others().filter(index -> !heard.contains(doorOf(index))).boxed().toList();
         return silent.isEmpty() ? Optional.empty() : Optional.of(missed.missedBy(silent, "go on joining"));

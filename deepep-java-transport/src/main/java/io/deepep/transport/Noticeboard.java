@@ -9,6 +9,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 
 /** The notes that a rank's door has taken, and the pace at which ranks repeat theirs. Thread-safe. */
 final class Noticeboard implements Door.Listener {
@@ -22,11 +23,14 @@ final class Noticeboard implements Door.Listener {
     private final Map<String, Dated<Forming>> forming = new HashMap<>();
     private final Map<Integer, Proposal> proposals = new HashMap<>();
     private final NoteReader reader;
+    private final Consumer<Ready> onReady;
     private final Duration tick;
     private boolean urgent;
     private boolean closed;
 
-    Noticeboard(NoteReader reader) {
+    /** @param onReady runs on any thread, and must not block */
+    Noticeboard(NoteReader reader, Consumer<Ready> onReady) {
+        this.onReady = onReady;
         this.reader = reader;
         tick = Duration.ofMillis(Math.max(SHORTEST_TICK_MILLIS, reader.ranks()));
     }
@@ -42,7 +46,11 @@ final class Noticeboard implements Door.Listener {
 
     @Override
     public void received(byte[] note) {
-        post(reader.read(note));
+        Note read = reader.read(note);
+        post(read);
+        if (read instanceof Ready wish) {
+            onReady.accept(wish);
+        }
     }
 
     /** Ranks that are working need not stop for a replacement that has gone. */

@@ -95,10 +95,20 @@ final class Agreement {
             byte[] report = reports.get(rank);
             if (report.length == 0 || report[0] != 0) {
                 int sender = rank;
-                return decode(report, reports.size(), ownCause).or(() -> Optional.of(unreadable(sender, report)));
+                return decode(report, reports.size(), ownCause)
+                        .map(failure -> namingSomeone(failure, sender))
+                        .or(() -> Optional.of(unreadable(sender, report)));
             }
         }
         return Optional.empty();
+    }
+
+    /** So that in a recovery the rank that cannot set up leaves, and the others go on. */
+    private static TransportException namingSomeone(TransportException failure, int sender) {
+        return failure.reason() == Reason.SETUP && failure.ranks().isEmpty()
+                ? new TransportException(
+                        Reason.SETUP, List.of(sender), String.valueOf(failure.getMessage()), failure.getCause())
+                : failure;
     }
 
     private static Optional<TransportException> decode(byte[] failure, int allRanks, @Nullable Throwable ownCause) {
