@@ -89,6 +89,9 @@ class CapacityTest {
         int share = hostMiB / 3;
         int ranks = tooMuch / share + 1;
         backend.job(ranks).windowMiB(share + 8).run(rank -> {
+            // The shares may leave the host nothing, so the layer gets its pages first.
+            UnitLayer.assertGroupWorks(rank);
+            rank.meet();
             boolean granted = false;
             for (int turn = 0; turn < ranks; turn++) {
                 if (turn == rank.index()) {

@@ -44,7 +44,7 @@ public final class PlantedLeaks {
         }
         rank.group().allocate(U8, 1, 1);
         if (rank.backend().isCuda()) {
-            rank.group().allocateOutsideWindow(U8, 1, 4 << 20);
+            kept.add(rank.group().allocateOutsideWindow(U8, 1, 4 << 20));
         }
     }
 }
