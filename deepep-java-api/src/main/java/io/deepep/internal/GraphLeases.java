@@ -15,7 +15,11 @@ import java.util.concurrent.atomic.AtomicLong;
  * when the graph has been destroyed.
  */
 final class GraphLeases {
-    private record OwnCapture(Thread thread, Set<Lease> leases) {}
+    /**
+     * @param freed what one capture allocated and this one closed, such as the route of a forward graph in its backward graph. Replays
+     *     make and close it anew, so other graphs may use it for as long as this one is open
+     */
+    record OwnCapture(Thread thread, Set<Lease> used, Set<Lease> freed) {}
 
     private record CallersGraph(Queue.GraphLifetime lifetime, Set<Lease> retained) {}
 
@@ -33,16 +37,16 @@ final class GraphLeases {
         streamChoices.incrementAndGet();
     }
 
-    /** Runs the work of a capture that the queue has begun, and returns what it used. */
-    Set<Lease> collectDuring(long capture, Runnable work) {
-        var own = new OwnCapture(Thread.currentThread(), new HashSet<>());
+    /** Runs the work of a capture that the queue has begun. */
+    OwnCapture collectDuring(long capture, Runnable work) {
+        var own = new OwnCapture(Thread.currentThread(), new HashSet<>(), new HashSet<>());
         synchronized (this) {
             ownCaptures.put(capture, own);
             anyOwnCapture = true;
         }
         try {
             work.run();
-            return own.leases;
+            return own;
         } finally {
             synchronized (this) {
                 ownCaptures.remove(capture);
@@ -70,7 +74,7 @@ final class GraphLeases {
     synchronized void add(Queue queue, long capture, Lease lease) {
         OwnCapture own = ownCaptures.get(capture);
         if (own != null) {
-            own.leases.add(lease);
+            own.used.add(lease);
         } else if (callersGraphs
                 .computeIfAbsent(capture, _ -> new CallersGraph(queue.watchCapture(), new HashSet<>()))
                 .retained
@@ -80,20 +84,23 @@ final class GraphLeases {
     }
 
     /** For window memory that is being closed, which the {@link WindowHeap} keeps for the graph if the queue is capturing. */
-    void leaveToHeap(Queue queue, Lease closing) {
-        if (remove(queue, closing)) {
+    void leaveToHeap(Queue queue, Lease closing, boolean isFromCapture) {
+        if (remove(queue, closing, isFromCapture)) {
             closing.release();
         }
     }
 
-    private synchronized boolean remove(Queue queue, Lease lease) {
+    private synchronized boolean remove(Queue queue, Lease lease, boolean isFromCapture) {
         if (ownCaptures.isEmpty() && callersGraphs.isEmpty()) {
             return false;
         }
         long capture = queue.captureId();
         // The closing is one use. With a further one, the memory would be freed later, outside the capture.
         if (ownCaptures.containsKey(capture) && lease.uses() == 1) {
-            ownCaptures.get(capture).leases.remove(lease);
+            ownCaptures.get(capture).used.remove(lease);
+            if (isFromCapture) {
+                ownCaptures.get(capture).freed.add(lease);
+            }
         }
         return callersGraphs.containsKey(capture)
                 && lease.uses() == 2

@@ -20,7 +20,7 @@ final class GroupGraph implements DeviceGraph {
     private final long streamChoices;
     private final Runnable enqueue = this::enqueue;
     private long capture;
-    private Set<Lease> collected = Set.of();
+    private GraphLeases.OwnCapture collected = new GraphLeases.OwnCapture(Thread.currentThread(), Set.of(), Set.of());
 
     GroupGraph(GroupStream stream, Runnable work) {
         this.stream = stream;
@@ -30,8 +30,9 @@ final class GroupGraph implements DeviceGraph {
         replayRecording = recording::replay;
         sequences =
                 stream.orders().stream().filter(order -> order.isIn(capture)).toArray(StreamOrder[]::new);
-        used = collected.toArray(Lease[]::new);
+        used = collected.used().toArray(Lease[]::new);
         lease = stream.lifetime().lease(recording::close);
+        collected.freed().forEach(memory -> memory.passTo(lease));
     }
 
     private void run(Runnable work) {
@@ -64,8 +65,9 @@ final class GroupGraph implements DeviceGraph {
         lease.retain("the graph");
         try {
             for (; retained < used.length; retained++) {
-                used[retained].requireOpen(USED);
-                used[retained].retain(USED);
+                Lease owner = used[retained].owner();
+                owner.requireOpen(USED);
+                owner.retain(USED);
             }
             StreamUses.Work user = sequences.length == 0 ? stream.work() : sequences[0];
             for (Lease memory : used) {
@@ -77,7 +79,7 @@ final class GroupGraph implements DeviceGraph {
             }
         } finally {
             while (retained > 0) {
-                used[--retained].release();
+                used[--retained].owner().release();
             }
             lease.release();
         }

@@ -26,6 +26,8 @@ final class Lease {
     /** The scope of the segments that the user was given. Closing one is slow, so it is made only when needed. */
     private @Nullable Arena segments;
 
+    private volatile Lease owner = this;
+
     Lease(Lifetime group, Consumer<Lease> free, Consumer<Lease> beforeClose) {
         this.group = group;
         this.free = free;
@@ -38,6 +40,16 @@ final class Lease {
 
     StreamUses streamUses() {
         return streamUses;
+    }
+
+    /** This lease, or that of the graph which has taken its memory over. It does not change during a use. */
+    Lease owner() {
+        return owner;
+    }
+
+    /** For a lease that was closed with no other use. */
+    void passTo(Lease graph) {
+        owner = graph;
     }
 
     boolean isOpen() {

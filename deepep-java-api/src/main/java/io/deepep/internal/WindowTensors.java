@@ -45,10 +45,11 @@ record WindowTensors(Node node, Lifetime lifetime, WindowHeap heap, StreamOrder 
     }
 
     Lease leaseOf(Optional<WindowHeap.Block> block) {
+        boolean isFromCapture = queue().captureId() != Queue.NOT_CAPTURING;
         return new Lease(
                 lifetime,
                 lease -> block.ifPresent(held -> heap.freeAfter(lease.streamUses(), held, queue())),
-                lease -> streams.graphs().leaveToHeap(queue(), lease));
+                lease -> streams.graphs().leaveToHeap(queue(), lease, isFromCapture));
     }
 
     long freeBytes() {

@@ -5,6 +5,7 @@ import static io.deepep.DataType.I32;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
 import static io.deepep.contract.harness.Tags.ANY_TRANSPORT;
 import static io.deepep.contract.harness.Tags.MEMCHECK;
+import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.deepep.DeviceGraph;
 import io.deepep.DeviceStream;
@@ -67,6 +68,35 @@ class GraphTest {
                 graph.replay();
             }
             layer.verify();
+        });
+    }
+
+    @BackendTest(ONE_BUILD)
+    void oneGraphMayMakeARouteThatAnotherCloses(Backend backend) {
+        backend.job(2).run(rank -> {
+            EchoLayer layer = new EchoLayer(rank, 20, 3);
+            DeviceGraph first = capture(rank, () -> {
+                layer.route();
+                layer.dispatch();
+            });
+            DeviceGraph second = capture(rank, () -> {
+                layer.combine();
+                layer.currentRoute().close();
+            });
+            Matrix contents = Data.junk(BF16, 8, rank.hidden());
+            Guarded bystander = rank.place(contents);
+            for (int round = 0; round < 3; round++) {
+                layer.loadNewInputs();
+                first.replay();
+                second.replay();
+                layer.verifySums();
+            }
+            Expected.exactly("a later tensor", bystander, contents).verify();
+            rank.meet();
+            second.close();
+            if (backend.isCuda()) {
+                assertThatIllegalStateException().isThrownBy(first::replay).withMessageContaining("is closed");
+            }
         });
     }
 
