@@ -21,7 +21,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Joining on machines that a stand-in driver describes. */
+/** What the host does on machines that a stand-in driver describes. */
 class StandInDriverTest {
     private static final String WARNING = "WARNING: Ranks";
     private static final String TWO_GPUS = "STAND_IN_GPUS=01";
@@ -206,6 +206,23 @@ class StandInDriverTest {
                     .as(pair[1])
                     .isEqualTo(run.callsOf(pair[0]).size());
         }
+    }
+
+    @Test
+    void aRouteThatOneGraphMakesAndAnotherClosesLastsAsLongAsTheSecond() throws Exception {
+        Run run = driver.run(CapturingProgram.class, List.of());
+
+        String refusal = "a tensor, route or lane that the graph uses is closed";
+        assertThat(run.linesWith("outcome: "))
+                .as(run.output())
+                .containsExactly(
+                        "outcome: closed by an open graph: replayed",
+                        "outcome: room kept: true",
+                        "outcome: closed by a closed graph: " + refusal,
+                        "outcome: room given back: true",
+                        "outcome: closed outside graphs: " + refusal,
+                        "outcome: made outside graphs: " + refusal);
+        assertThat(run.callsOf("cuGraphLaunch")).hasSize(5);
     }
 
     private static Run run(List<String> variables, String... steps) throws Exception {

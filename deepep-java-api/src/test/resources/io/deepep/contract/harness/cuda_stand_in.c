@@ -1,5 +1,5 @@
-// A stand-in for libcuda.so.1, with what joining and closing a group need. GPU memory is host memory, copies happen at
-// once, and kernels do nothing. It needs no CUDA headers. The environment describes the machine:
+// A stand-in for libcuda.so.1, with what a group needs on the host. GPU memory is host memory, copies happen at once,
+// and kernels and graphs do nothing. It needs no CUDA headers. The environment describes the machine:
 //
 //   STAND_IN_LOG          a file that gets a line for each call: function, current context, thread and subject
 //   STAND_IN_INIT_STATUS  what cuInit returns; 0 by default
@@ -49,6 +49,7 @@ typedef struct {
 
 typedef struct {
     atomic_bool hangs;
+    atomic_ullong capture;
 } Stream;
 
 // Memory that is pinned, or mapped from one of the host's GPUs.
@@ -60,6 +61,7 @@ typedef struct {
 
 static Context contexts[MOST_GPUS];
 static atomic_ullong lastContextId;
+static atomic_ullong lastCaptureId;
 static atomic_bool allStreamsHang;
 static _Atomic(double) busyUntil;
 static Range ranges[MOST_RANGES];
@@ -381,7 +383,8 @@ int cuStreamSynchronize(Stream* stream) {
 
 int cuStreamGetCaptureInfo_v2(Stream* stream, int* status, uint64_t* id, void* graph, void* nodes, size_t* count) {
     ENTER(stream);
-    *status = 0;
+    *id = stream ? stream->capture : 0;
+    *status = *id != 0;
     return SUCCESS;
 }
 
@@ -454,5 +457,45 @@ int cuModuleGetFunction(const char** function, const char* module, const char* n
 
 int cuLaunchKernelEx(const void* config, const char* function, void** arguments, void** extra) {
     ENTER(function);
+    return SUCCESS;
+}
+
+// Graphs. A graph and its executable are the id of their capture.
+
+int cuStreamBeginCapture_v2(Stream* stream, int mode) {
+    ENTER(stream);
+    stream->capture = ++lastCaptureId;
+    return SUCCESS;
+}
+
+int cuStreamEndCapture(Stream* stream, uint64_t* graph) {
+    ENTER(stream);
+    *graph = atomic_exchange(&stream->capture, 0);
+    return SUCCESS;
+}
+
+int cuGraphInstantiateWithFlags(uint64_t* executable, uint64_t graph, uint64_t flags) {
+    ENTER(graph);
+    *executable = graph;
+    return SUCCESS;
+}
+
+int cuGraphUpload(uint64_t executable, Stream* stream) {
+    ENTER(executable);
+    return SUCCESS;
+}
+
+int cuGraphLaunch(uint64_t executable, Stream* stream) {
+    ENTER(executable);
+    return SUCCESS;
+}
+
+int cuGraphDestroy(uint64_t graph) {
+    ENTER(graph);
+    return SUCCESS;
+}
+
+int cuGraphExecDestroy(uint64_t executable) {
+    ENTER(executable);
     return SUCCESS;
 }
