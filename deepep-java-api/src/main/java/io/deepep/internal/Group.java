@@ -210,9 +210,9 @@ final class Group implements ExpertGroup {
             if (synchronises) {
                 Health.requireNotCapturing(queue);
             }
-            NormalMode.NewRoute made = normalMode.route(queue, routing, tensors::leaseOf);
-            var route = new GroupRoute(
-                    this, routing, made.memory(), made.lease(), queue.captureId() != Queue.NOT_CAPTURING);
+            boolean captured = queue.captureId() != Queue.NOT_CAPTURING;
+            NormalMode.NewRoute made = normalMode.route(queue, routing, block -> tensors.leaseOf(block, captured));
+            var route = new GroupRoute(this, routing, made.memory(), made.lease(), captured);
             if (synchronises || !node.backend().isGpu()) {
                 route.settleOrClose();
             }

@@ -36,16 +36,16 @@ record WindowTensors(Node node, Lifetime lifetime, WindowHeap heap, StreamOrder 
             return Optional.empty();
         }
         order.follow(queue);
-        Lease lease = leaseOf(block);
-        if (queue.captureId() == Queue.NOT_CAPTURING && !order.isDrained()) {
+        boolean captured = queue.captureId() != Queue.NOT_CAPTURING;
+        Lease lease = leaseOf(block, captured);
+        if (!captured && !order.isDrained()) {
             lease.streamUses().startAfter(streams.current().pending().addAndGet(queue));
         }
         MemorySegment memory = node.backend().view(block.get().address(), bytes);
         return Optional.of(TensorView.leased(memory, node.backend().isGpu(), type, rows, columns, lease, true));
     }
 
-    Lease leaseOf(Optional<WindowHeap.Block> block) {
-        boolean isFromCapture = queue().captureId() != Queue.NOT_CAPTURING;
+    Lease leaseOf(Optional<WindowHeap.Block> block, boolean isFromCapture) {
         return new Lease(
                 lifetime,
                 lease -> block.ifPresent(held -> heap.freeAfter(lease.streamUses(), held, queue())),
