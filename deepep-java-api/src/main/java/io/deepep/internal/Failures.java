@@ -54,25 +54,15 @@ final class Failures {
                         failure,
                         "%s called %s in %s, where %s was due"
                                 .formatted(who, phaseName(failure.operation()), call, phaseName(fault.value())));
-            case Y_TOO_SMALL ->
-                make(
-                        Kind.BAD_INPUT,
-                        Remedy.CLOSE,
-                        failure,
-                        "%s failed: %s %s".formatted(call, who, reason(fault, inLane)));
-            case WINDOW_FULL, HOST_FULL, NO_STAGING ->
-                make(
-                        Kind.OUT_OF_MEMORY,
-                        Remedy.CONTINUE,
-                        failure,
-                        "%s failed: %s %s".formatted(call, who, reason(fault, inLane)));
-            default ->
-                make(
-                        Kind.BAD_INPUT,
-                        Remedy.CONTINUE,
-                        failure,
-                        "%s failed: %s %s".formatted(call, who, reason(fault, inLane)));
+            case Y_TOO_SMALL -> refusal(Kind.BAD_INPUT, Remedy.CLOSE, failure, call);
+            case WINDOW_FULL, HOST_FULL, NO_STAGING -> refusal(Kind.OUT_OF_MEMORY, Remedy.CONTINUE, failure, call);
+            default -> refusal(Kind.BAD_INPUT, Remedy.CONTINUE, failure, call);
         };
+    }
+
+    private static MoeException refusal(Kind kind, Remedy remedy, Failure failure, String call) {
+        String why = reason(failure.fault(), failure.lane() != Failure.NO_LANE);
+        return make(kind, remedy, failure, "%s failed: %s %s".formatted(call, names(failure.ranks()), why));
     }
 
     private static String laneStep(Failure failure) {
