@@ -59,7 +59,7 @@ final class Exchange {
                 return;
             }
             departures.add(rank);
-            broken.complete(Failures.lost(rank));
+            broken.complete(TransportException.lost(rank));
             incomplete.values().forEach(this::failIfHopeless);
         }
         departures.report();
@@ -81,7 +81,7 @@ final class Exchange {
                 .limit(goneBeforeFailure)
                 .filter(rank -> !round.has(rank))
                 .findFirst()
-                .map(Failures::lost)
+                .map(TransportException::lost)
                 .ifPresent(round::fail);
         if (failure != null) {
             round.fail(failure);

@@ -15,10 +15,6 @@ final class Failures {
         return new TransportException(Reason.SETUP, List.of(), message, cause);
     }
 
-    static TransportException lost(int rank) {
-        return TransportException.lost(rank);
-    }
-
     static TransportException duplicate(int rank, int ranks) {
         String message = "Two members both claim rank %d of %d: each needs its own number".formatted(rank, ranks);
         return new TransportException(Reason.MISMATCH, List.of(rank), message, null);

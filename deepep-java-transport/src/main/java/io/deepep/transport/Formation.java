@@ -129,7 +129,8 @@ final class Formation<T> {
     /** A member that will never come to the meeting: it is dead, or has given up on this roll. */
     private Optional<TransportException> absentee() {
         IntStream dead = others().filter(index -> door.signOf(doorOf(index)) != Door.Sign.NONE);
-        Optional<TransportException> death = dead.mapToObj(Failures::lost).findFirst();
+        Optional<TransportException> death =
+                dead.mapToObj(TransportException::lost).findFirst();
         if (death.isPresent() || !isOutdated()) {
             return death;
         }

@@ -144,7 +144,7 @@ final class Hub implements Role, Connection.Owner {
             relay.broadcast(new Frame.Departed(rank));
             exchange.depart(rank);
         } else if (rank != null) {
-            failJoin(Failures.lost(rank));
+            failJoin(TransportException.lost(rank));
         }
     }
 

@@ -100,7 +100,7 @@ final class Spoke implements Role, Connection.Owner {
     public void closed(Connection connection) {
         hub = null;
         if (admitted) {
-            fail(Failures.lost(0));
+            fail(TransportException.lost(0));
             exchange.depart(0);
         } else if (!joined.isDone()) {
             dialer.next();

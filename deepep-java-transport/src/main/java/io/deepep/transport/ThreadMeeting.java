@@ -94,7 +94,7 @@ public final class ThreadMeeting {
     /** The last rank may have arrived meanwhile, in which case the others see a departure. */
     private void abandon(Attempt attempt, int rank) {
         synchronized (this) {
-            attempt.arrivals.fail(Failures.lost(rank));
+            attempt.arrivals.fail(TransportException.lost(rank));
         }
         attempt.exchange.depart(rank);
     }
