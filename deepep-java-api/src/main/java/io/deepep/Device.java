@@ -92,8 +92,9 @@ public final class Device {
 
     /**
      * Returns a copy that limits how much of the device the rank uses. On a GPU this is the most SMs that its kernels
-     * occupy, by default 16. On the CPU it is the most threads that work for it, including the calling thread. The
-     * default there is the number of cores divided by the ranks on this host, but from 1 to 8.
+     * occupy, by default 16, or all in a group that does not {@linkplain MoeConfig.Builder#overlapCompute overlap
+     * compute}. On the CPU it is the most threads that work for it, including the calling thread. The default there is
+     * the number of cores divided by the ranks on this host, but from 1 to 8.
      *
      * @throws IllegalArgumentException unless the number is from 1 to {@link #MAX_BUDGET}
      */

@@ -56,6 +56,7 @@ public final class MoeConfig {
     private final Network network;
     private final boolean dropsLostSlots;
     private final Placement.Affinity replicaAffinity;
+    private final boolean overlapsCompute;
 
     private MoeConfig(Builder builder) {
         experts = required("experts", builder.experts, MAX_EXPERTS);
@@ -80,6 +81,7 @@ public final class MoeConfig {
         network = builder.network;
         dropsLostSlots = builder.dropsLostSlots;
         replicaAffinity = builder.replicaAffinity;
+        overlapsCompute = builder.overlapsCompute;
     }
 
     private static int required(String name, OptionalInt value, int most) {
@@ -165,6 +167,11 @@ public final class MoeConfig {
         return replicaAffinity;
     }
 
+    /** Returns the setting of {@link Builder#overlapCompute}. */
+    public boolean overlapsCompute() {
+        return overlapsCompute;
+    }
+
     /**
      * Returns exactly how much memory one rank of a group of this size allocates when it joins. This allocates none of
      * it, and needs no GPU. With {@link Builder#initialRanks}, the answer is for the group once it has all its ranks.
@@ -191,7 +198,8 @@ public final class MoeConfig {
                 && Objects.equals(reservedLanes, that.reservedLanes)
                 && Objects.equals(network, that.network)
                 && dropsLostSlots == that.dropsLostSlots
-                && replicaAffinity == that.replicaAffinity;
+                && replicaAffinity == that.replicaAffinity
+ && overlapsCompute == that.overlapsCompute;
     }
 
     @Override
@@ -210,7 +218,7 @@ public final class MoeConfig {
                 reservedLanes,
                 network,
                 dropsLostSlots,
-                replicaAffinity);
+                replicaAffinity, overlapsCompute);
     }
 
     @Override
@@ -229,7 +237,7 @@ public final class MoeConfig {
                 .add("reservedLanes", reservedLanes)
                 .add("network", network)
                 .add("dropsLostSlots", dropsLostSlots)
-                .add("replicaAffinity", replicaAffinity)
+                .add("replicaAffinity", replicaAffinity).add("overlapsCompute", overlapsCompute)
                 .toString();
     }
 
@@ -253,6 +261,7 @@ public final class MoeConfig {
         private Network network = Network.automatic();
         private boolean dropsLostSlots;
         private Placement.Affinity replicaAffinity = Placement.Affinity.NONE;
+        private boolean overlapsCompute = true;
 
         private Builder() {}
 
@@ -378,6 +387,15 @@ public final class MoeConfig {
          */
         public Builder replicaAffinity(Placement.Affinity affinity) {
             this.replicaAffinity = Objects.requireNonNull(affinity, "affinity");
+            return this;
+        }
+
+        /**
+         * Sets whether other kernels run on the GPU during dispatch and combine, as they do by default. If they do not,
+         * normal mode uses all SMs, unless {@link Device#withBudget} limits them. The CPU ignores this setting.
+         */
+        public Builder overlapCompute(boolean overlap) {
+            this.overlapsCompute = overlap;
             return this;
         }
 

@@ -42,7 +42,8 @@ final class ConfigurationValuesTest {
                 config().reserveLanes(2, LANE).build(),
                 config().network(Network.automatic().withoutFallback()).build(),
                 config().replicaAffinity(Placement.Affinity.NODE).build(),
-                config().dropLostSlots(true).build()));
+                config().overlapCompute(false).build(),
+config().dropLostSlots(true).build()));
     }
 
     private static MoeConfig.Builder config() {

@@ -92,7 +92,8 @@ public final class StepConfig {
 
     /**
      * Returns the configuration of a group that can run these steps and the others at once, with or without workspaces. The caller may
-     * add settings before building it. The window has room for nothing else, so keep x and y outside it.
+     * add settings before building it. The window has room for nothing else, so keep x and y outside it. A layer runs
+     * nothing beside its dispatch and combine, so those use all of a GPU's SMs.
      */
     public MoeConfig.Builder groupConfig(int ranks, StepConfig... others) {
         Checks.inRange("ranks", ranks, 1, MoeConfig.MAX_RANKS);
@@ -102,6 +103,7 @@ public final class StepConfig {
                 .topK(most(all, steps -> steps.block.topK()))
                 .hidden(most(all, steps -> steps.block.hidden()))
                 .maxTokensPerRank(most(all, steps -> steps.maxTokens))
+                .overlapCompute(false)
                 .maxRowsReceived(most(all, steps -> steps.rows(ranks)))
                 .windowBytes(SLACK_BYTES
                         + all.stream()

@@ -65,8 +65,8 @@ public final class Plan {
         if (!config.network().nodes().isEmpty()) {
             Checks.inRange("the ranks given a node", config.network().nodes().size(), members.all(), members.all());
         }
-        budget = device.budget()
-                .orElse(device.isCuda() ? CudaBackend.DEFAULT_SMS : CpuBackend.defaultThreads(ranksOnHost));
+        int sms = config.overlapsCompute() ? CudaBackend.DEFAULT_SMS : Device.MAX_BUDGET;
+        budget = device.budget().orElse(device.isCuda() ? sms : CpuBackend.defaultThreads(ranksOnHost));
         plannedRows = config.maxRowsReceived().orElseGet(this::defaultRows);
         long heap = config.windowBytes().orElseGet(this::defaultHeapBytes);
         for (LaneConfig lane : config.reservedLanes()) {

@@ -6,7 +6,7 @@ import io.deepep.Device;
 import io.deepep.MoeConfig;
 import org.junit.jupiter.api.Test;
 
-/** Checks the sizes of windows that are too large to allocate in a test. */
+/** Checks plans that a test cannot carry out, because their windows are too large or they need a GPU. */
 class PlanTest {
     @Test
     void ranksThatHaveNotJoinedTakeNoRoomInTheWindow() {
@@ -20,5 +20,16 @@ class PlanTest {
         Plan generous = new Plan(config, MoeConfig.MAX_RANKS, Device.cpu());
         assertThat(generous.with(generous.initialMembers(), generous.sets()).windowBytes())
                 .isEqualTo(config.memoryNeeds(8, Device.cpu()).deviceBytes());
+    }
+
+    @Test
+    void withoutOverlapAGpusBudgetIsAllItsSmsUnlessTheDeviceHasOne() {
+        MoeConfig.Builder config = MoeConfig.builder().experts(8).topK(2).hidden(64).maxTokensPerRank(16);
+        assertThat(new Plan(config.build(), 2, Device.cuda()).budget()).isEqualTo(16);
+
+        MoeConfig alone = config.overlapCompute(false).build();
+        assertThat(new Plan(alone, 2, Device.cuda()).budget()).isEqualTo(Device.MAX_BUDGET);
+        assertThat(new Plan(alone, 2, Device.cuda().withBudget(4)).budget()).isEqualTo(4);
+        assertThat(new Plan(alone, 2, Device.cpu()).budget()).isLessThanOrEqualTo(8);
     }
 }
