@@ -199,7 +199,7 @@ public final class MoeConfig {
                 && Objects.equals(network, that.network)
                 && dropsLostSlots == that.dropsLostSlots
                 && replicaAffinity == that.replicaAffinity
- && overlapsCompute == that.overlapsCompute;
+                && overlapsCompute == that.overlapsCompute;
     }
 
     @Override
@@ -218,7 +218,8 @@ public final class MoeConfig {
                 reservedLanes,
                 network,
                 dropsLostSlots,
-                replicaAffinity, overlapsCompute);
+                replicaAffinity,
+                overlapsCompute);
     }
 
     @Override
@@ -237,7 +238,8 @@ public final class MoeConfig {
                 .add("reservedLanes", reservedLanes)
                 .add("network", network)
                 .add("dropsLostSlots", dropsLostSlots)
-                .add("replicaAffinity", replicaAffinity).add("overlapsCompute", overlapsCompute)
+                .add("replicaAffinity", replicaAffinity)
+                .add("overlapsCompute", overlapsCompute)
                 .toString();
     }
 

@@ -43,7 +43,7 @@ final class ConfigurationValuesTest {
                 config().network(Network.automatic().withoutFallback()).build(),
                 config().replicaAffinity(Placement.Affinity.NODE).build(),
                 config().overlapCompute(false).build(),
-config().dropLostSlots(true).build()));
+                config().dropLostSlots(true).build()));
     }
 
     private static MoeConfig.Builder config() {

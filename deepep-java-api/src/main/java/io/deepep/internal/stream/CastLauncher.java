@@ -11,12 +11,11 @@ import io.deepep.Quantization;
 import io.deepep.internal.call.Argument;
 import io.deepep.internal.call.Arguments;
 import io.deepep.internal.call.Lifetime;
-import io.deepep.internal.call.Operands;
 import io.deepep.internal.call.TensorView;
-import io.deepep.kernels.BackendException;
 import io.deepep.kernels.CastCall;
 import io.deepep.kernels.LocalKernels;
 import io.deepep.kernels.Pool;
+import io.deepep.kernels.Queue;
 import io.deepep.kernels.layout.TensorDescriptor;
 import java.util.List;
 import java.util.Objects;
@@ -33,18 +32,26 @@ final class CastLauncher {
     private static final List<DataType> ONLY_I32 = List.of(I32);
     private static final List<DataType> SCALE_TYPES = List.of(F32, I32);
 
-    /** The state of one call in progress. It comes from a pool, so that concurrent calls neither share it nor allocate. */
-    private final class Launch implements Runnable {
-        private final Operands operands = new Operands(graphs);
+    private final class Launch extends LocalLaunch {
         private final CastCall call = new CastCall();
-        private @Nullable QueueStream stream;
+
+        Launch() {
+            super(lifetime, graphs);
+        }
 
         @Override
-        public void run() {
-            if (stream != null && call.rows() > 0 && call.from().isPresent()) {
-                kernels.cast(stream.queue(), call);
-                stream.pending().add(stream.queue());
+        boolean launch(Queue queue) {
+            if (call.rows() == 0 || !call.from().isPresent()) {
+                return false;
             }
+            kernels.cast(queue, call);
+            return true;
+        }
+
+        @Override
+        void release() {
+            call.clear();
+            launches.release(this);
         }
     }
 
@@ -116,25 +123,15 @@ final class CastLauncher {
                 scales == null ? TensorDescriptor.NONE : Argument.descriptorOf("scales", scales, gpu, writesScales);
         lifetime.enterOrThrow();
         Launch launch = launches.acquire();
-        try {
-            launch.stream = stream;
-            launch.call.setFrom(source, Arguments.tokenType(from.type()), from.rows());
-            launch.call.setTo(target, Arguments.tokenType(to.type()));
-            launch.call.setScales(factors, Arguments.scaling(quantization));
-            launch.operands.input("from", from).output("to", to);
-            if (writesScales) {
-                launch.operands.output("scales", scales);
-            } else {
-                launch.operands.input("scales", scales);
-            }
-            launch.operands.run(stream.queue(), stream.work(), launch);
-        } catch (BackendException e) {
-            throw lifetime.failure(e);
-        } finally {
-            launch.stream = null;
-            launch.call.clear();
-            launches.release(launch);
-            lifetime.exit();
+        launch.call.setFrom(source, Arguments.tokenType(from.type()), from.rows());
+        launch.call.setTo(target, Arguments.tokenType(to.type()));
+        launch.call.setScales(factors, Arguments.scaling(quantization));
+        launch.operands.input("from", from).output("to", to);
+        if (writesScales) {
+            launch.operands.output("scales", scales);
+        } else {
+            launch.operands.input("scales", scales);
         }
+        launch.enqueueAndExit(stream);
     }
 }

@@ -11,13 +11,12 @@ import io.deepep.internal.call.Argument;
 import io.deepep.internal.call.GatingBackwardRequest;
 import io.deepep.internal.call.GatingRequest;
 import io.deepep.internal.call.Lifetime;
-import io.deepep.internal.call.Operands;
 import io.deepep.internal.call.TensorView;
-import io.deepep.kernels.BackendException;
 import io.deepep.kernels.GateCall;
 import io.deepep.kernels.GateRule;
 import io.deepep.kernels.LocalKernels;
 import io.deepep.kernels.Pool;
+import io.deepep.kernels.Queue;
 import io.deepep.kernels.layout.RouteEntry;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
@@ -31,20 +30,26 @@ final class GateLauncher {
     private static final List<DataType> ID_TYPES = List.of(I32, I64);
     private static final List<DataType> ONLY_F32 = List.of(F32);
 
-    /**
-     * The state of one call in progress. It comes from a pool, so that concurrent calls neither share it nor allocate.
-     */
-    private final class Launch implements Runnable {
-        private final Operands operands = new Operands(graphs);
-        private @Nullable QueueStream stream;
+    private final class Launch extends LocalLaunch {
         private @Nullable GateCall call;
 
+        Launch() {
+            super(lifetime, graphs);
+        }
+
         @Override
-        public void run() {
-            if (stream != null && call != null && call.input().tokens() > 0) {
-                kernels.gate(stream.queue(), call);
-                stream.pending().add(stream.queue());
+        boolean launch(Queue queue) {
+            if (call == null || call.input().tokens() == 0) {
+                return false;
             }
+            kernels.gate(queue, call);
+            return true;
+        }
+
+        @Override
+        void release() {
+            call = null;
+            launches.release(this);
         }
     }
 
@@ -76,7 +81,8 @@ final class GateLauncher {
             launch.operands.input("topkIds", request.ids());
         }
         launch.operands.output("topkWeights", request.weights()).output("scores", request.scores());
-        enqueueAndExit(launch, stream, request.call());
+        launch.call = request.call();
+        launch.enqueueAndExit(stream);
     }
 
     void backward(QueueStream stream, GatingBackwardRequest request) {
@@ -107,7 +113,8 @@ final class GateLauncher {
                 .input("weightGradients", request.weightGradients())
                 .input("scoreGradients", request.scoreGradients());
         launch.operands.output("logitGradients", request.logitGradients());
-        enqueueAndExit(launch, stream, request.call());
+        launch.call = request.call();
+        launch.enqueueAndExit(stream);
     }
 
     private void checkChoice(GateCall call, TensorView logits, TensorView ids) {
@@ -139,21 +146,6 @@ final class GateLauncher {
             Argument.requireTokens(name, tensor, rows);
             Argument.requireRowMajor(name, tensor);
             Argument.descriptorOf(name, tensor, gpu, false);
-        }
-    }
-
-    private void enqueueAndExit(Launch launch, QueueStream stream, GateCall call) {
-        try {
-            launch.stream = stream;
-            launch.call = call;
-            launch.operands.run(stream.queue(), stream.work(), launch);
-        } catch (BackendException e) {
-            throw lifetime.failure(e);
-        } finally {
-            launch.stream = null;
-            launch.call = null;
-            launches.release(launch);
-            lifetime.exit();
         }
     }
 }

@@ -24,7 +24,8 @@ class PlanTest {
 
     @Test
     void withoutOverlapAGpusBudgetIsAllItsSmsUnlessTheDeviceHasOne() {
-        MoeConfig.Builder config = MoeConfig.builder().experts(8).topK(2).hidden(64).maxTokensPerRank(16);
+        MoeConfig.Builder config =
+                MoeConfig.builder().experts(8).topK(2).hidden(64).maxTokensPerRank(16);
         assertThat(new Plan(config.build(), 2, Device.cuda()).budget()).isEqualTo(16);
 
         MoeConfig alone = config.overlapCompute(false).build();
