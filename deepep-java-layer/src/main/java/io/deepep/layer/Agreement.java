@@ -48,15 +48,16 @@ record Agreement(ExpertGroup group) {
      * they would otherwise do so in kernels.
      */
     void runAlone(Step step) {
-        boolean sharesGpu = sharesGpu();
-        if (sharesGpu) {
-            group.hostBarrier();
-        }
+        meetIfSharingGpu();
         Outcome outcome = Outcome.of(step);
-        if (sharesGpu) {
+        meetIfSharingGpu();
+        share(outcome);
+    }
+
+    void meetIfSharingGpu() {
+        if (sharesGpu()) {
             group.hostBarrier();
         }
-        share(outcome);
     }
 
     private boolean sharesGpu() {

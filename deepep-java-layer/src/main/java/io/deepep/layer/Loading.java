@@ -6,6 +6,7 @@ import io.deepep.ExpertSet;
 import io.deepep.ExpertSetConfig;
 import io.deepep.Placement;
 import io.deepep.layer.gemm.GroupedGemms;
+import io.deepep.layer.model.CheckpointException;
 import io.deepep.layer.model.MoeBlock;
 import java.io.IOException;
 import java.util.ArrayDeque;
@@ -62,6 +63,17 @@ final class Loading implements AutoCloseable {
         String layer = origin instanceof Origin.Stored stored ? "layer " + stored.layer() + " of " : "";
         agreement.requireSame("the layer", layer + known);
         ExpertSet set = options.rejoined != null ? options.rejoined : openExperts(known);
+        try {
+            return fill(known, set, isLoaded);
+        } catch (CheckpointException | IllegalStateException onAllRanks) {
+            // Freeing memory waits for the whole GPU, so no rank may start its next call meanwhile.
+            undoAll();
+            agreement.meetIfSharingGpu();
+            throw onAllRanks;
+        }
+    }
+
+    private LayerState fill(MoeBlock known, ExpertSet set, boolean isLoaded) {
         agreement.runAlone(() -> {
             if (!isLoaded) {
                 memory = LayerMemory.allocate(group, known, room(known, set.placement()), options.gradientType);
@@ -78,6 +90,12 @@ final class Loading implements AutoCloseable {
         }
         undo.clear();
         return state;
+    }
+
+    private void undoAll() {
+        while (!undo.isEmpty()) {
+            undo.pop().run();
+        }
     }
 
     private MoeBlock describe() {
@@ -144,6 +162,6 @@ final class Loading implements AutoCloseable {
     @Override
     public void close() {
         reader.close();
-        undo.forEach(Runnable::run);
+        undoAll();
     }
 }
