@@ -94,12 +94,39 @@ __device__ inline void awaitBoxesRead() {
     asm volatile("cp.async.bulk.wait_group.read %0;" : : "n"(kPending) : "memory");
 }
 
-// Stores four 8 x 8 matrices of 16-bit elements, transposed. Thread t gives the address of row t % 8 of matrix t / 8.
-__device__ inline void storeMatricesTransposed(void* row, const u32 (&from)[4]) {
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};"
-                 :
-                 : "r"(sharedAddress(row)), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
-                 : "memory");
+// Stores four 8 x 8 matrices of 16-bit elements. Thread t gives the address of row t % 8 of matrix t / 8.
+__device__ inline void storeMatrices(void* row, const u32 (&from)[4], bool transposes) {
+    if (transposes) {
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};"
+                     :
+                     : "r"(sharedAddress(row)), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
+                     : "memory");
+    } else {
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                     :
+                     : "r"(sharedAddress(row)), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3])
+                     : "memory");
+    }
+}
+
+// Loads 16 bytes that no thread changes meanwhile, and brings the 256 around them into the L2 cache.
+__device__ inline uint4 loadWeights(const char* from) {
+    uint4 value;
+    asm volatile("ld.global.nc.L1::no_allocate.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+                 : "l"(from));
+    return value;
+}
+
+__device__ inline u32 multiplyBf16Pairs(u32 a, u32 b) {
+    asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
+// Does what __byte_perm() does, without masking the selectors, which must be less than 8.
+__device__ inline u32 permuteBytes(u32 first, u32 second, u32 selectors) {
+    asm("prmt.b32 %0, %0, %1, %2;" : "+r"(first) : "r"(second), "r"(selectors));
+    return first;
 }
 
 // Describes an operand of wgmma with rows of 128 bytes, swizzled in groups of 8 rows. The stride offset is the
@@ -134,34 +161,33 @@ __device__ inline void pinSums(float* sums) {
 #define NAMES_64 NAMES_32 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
 #define NAMES_96 NAMES_64 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
 #define NAMES_128 NAMES_96 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define FOUR(as, i) as(sums[i]), as(sums[i + 1]), as(sums[i + 2]), as(sums[i + 3])
-#define SUMS(as, i) FOUR(as, i), FOUR(as, i + 4), FOUR(as, i + 8), FOUR(as, i + 12)
+#define FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define SUMS(i) FOUR(i), FOUR(i + 4), FOUR(i + 8), FOUR(i + 12)
 #define WGMMA(rows, shape, others, ...)                                                                          \
     if constexpr (kRows == rows) {                                                                               \
         asm volatile("wgmma.mma_async.sync.aligned.m64n" #rows shape " {" NAMES_##rows "}, " others ";"          \
-                     : __VA_ARGS__ : "l"(left), "l"(right), "n"(int(kAdds)));                                    \
+                     : __VA_ARGS__ : "l"(alongM), "l"(alongN), "n"(int(kAdds)));                                 \
     }
-#define WGMMAS(shape, transposes, as)                                                                            \
-    WGMMA(32, shape, "%16, %17, %18, 1, 1" transposes, SUMS(as, 0))                                              \
-    WGMMA(64, shape, "%32, %33, %34, 1, 1" transposes, SUMS(as, 0), SUMS(as, 16))                                \
-    WGMMA(96, shape, "%48, %49, %50, 1, 1" transposes, SUMS(as, 0), SUMS(as, 16), SUMS(as, 32))                  \
-    WGMMA(128, shape, "%64, %65, %66, 1, 1" transposes, SUMS(as, 0), SUMS(as, 16), SUMS(as, 32), SUMS(as, 48))
+#define WGMMAS(shape, transposes)                                                                                \
+    WGMMA(32, shape, "%16, %17, %18, 1, 1" transposes, SUMS(0))                                                  \
+    WGMMA(64, shape, "%32, %33, %34, 1, 1" transposes, SUMS(0), SUMS(16))                                        \
+    WGMMA(96, shape, "%48, %49, %50, 1, 1" transposes, SUMS(0), SUMS(16), SUMS(32))                              \
+    WGMMA(128, shape, "%64, %65, %66, 1, 1" transposes, SUMS(0), SUMS(16), SUMS(32), SUMS(48))
 #define WGMMAS_OF_PRODUCT(shape)                                                                                 \
-    if constexpr (kProduct == kForward) { WGMMAS(shape, ", 0, 0", "+f") }                                        \
-    if constexpr (kProduct == kRowGradients) { WGMMAS(shape, ", 1, 0", "+f") }                                   \
-    if constexpr (kProduct == kWeightGradients) { WGMMAS(shape, ", 1, 1", "+f") }
+    if constexpr (kProduct == kForward) { WGMMAS(shape, ", 0, 0") }                                              \
+    if constexpr (kProduct == kRowGradients) { WGMMAS(shape, ", 1, 0") }                                         \
+    if constexpr (kProduct == kWeightGradients) { WGMMAS(shape, ", 1, 1") }
 // clang-format on
 
-// Starts to multiply 64 columns by kRows rows over 32 bytes of depth.
+// Starts to multiply 64 lines of one operand by kRows of the other, over 32 bytes of depth. The products are added
+// to the sums, or else replace them.
 template <ElementType kType, Product kProduct, int kRows, bool kAdds = true>
-__device__ inline void wgmma(float (&sums)[64], u64 left, u64 right) {
+__device__ inline void wgmma(float (&sums)[64], u64 alongM, u64 alongN) {
     if constexpr (kType == kBf16) {
         WGMMAS_OF_PRODUCT("k16.f32.bf16.bf16")
     } else if constexpr (kType == kF16) {
         WGMMAS_OF_PRODUCT("k16.f32.f16.f16")
-    } else if constexpr (kAdds) {
-        WGMMAS("k32.f32.e4m3.e4m3", "", "+f")
     } else {
-        WGMMAS("k32.f32.e4m3.e4m3", "", "=f")
+        WGMMAS("k32.f32.e4m3.e4m3", "")
     }
 }

@@ -4,10 +4,6 @@
 
 #include "hopper_stages.cuh"
 
-__device__ inline int loadingThread() {
-    return threadIdx.x % kWarpgroupThreads;
-}
-
 // Copies a tile's rows through the index, which bulk copies cannot follow. Eight threads share each row.
 template <ElementType kType>
 class RowGatherer {
@@ -48,19 +44,22 @@ class ScaleCopier {
     __device__ ScaleCopier(const Gemm& gemm, const Tile& tile, int panel) : gemm(gemm), panel(panel) {
         int source = sourceRow(gemm, tile, loadingThread());
         ofRow = source < 0 ? nullptr : gemm.rightScales.at(0, source, 0);
-        ofPanel = threadInWarp() == 0 ? panelScale(gemm, tile, panel, 0) : nullptr;
+        ofPanel = panelScale(gemm, tile, panel, 0);
     }
 
     __device__ void copy(StepScales<kHopperTileRows>& to, int step) const {
-        const char* from = ofRow ? ofRow + step * gemm.rightScales.columnStride : gemm.rightScales.address;
-        copyAsync<4>(&to.rows[placeOfRowScale(loadingThread())], from, ofRow ? 4 : 0);
-        if (ofPanel) copyAsync<4>(&to.panels[panel], ofPanel + step * sizeof(float));
+        copyOrClear(to.rows[loadingThread()], ofRow, step * gemm.rightScales.columnStride);
+        if (threadInWarp() == 0) copyOrClear(to.panels[panel], ofPanel, step * sizeof(float));
     }
 
    private:
     const Gemm& gemm;
     const int panel;
     const char *ofRow, *ofPanel;
+
+    __device__ void copyOrClear(float& to, const char* first, i64 offset) const {
+        copyAsync<4>(&to, first ? first + offset : gemm.rightScales.address, first ? 4 : 0);
+    }
 };
 
 template <ElementType kType, Product kProduct>
@@ -69,13 +68,17 @@ class StageLoader {
     __device__ StageLoader(const TensorMaps& maps, const Gemm& gemm, HopperShared& shared)
         : maps(maps), gemm(gemm), shared(shared) {}
 
+    __device__ static int arrivals(const Gemm& gemm) {
+        return kLeftPanels + (threadsCopy(gemm) ? kWarpgroupThreads : 0);
+    }
+
     __device__ void run() {
         TileQueue queue(gemm.blocks, tilingOf(gemm, kHopperTileRows));
         while (queue.next(tile)) loadTile();
         tile.expert = kNoMoreTiles;
         announceTile();
         if (isElected()) filled().arrive();
-        if (threadsCopy<kType>(gemm)) filled().arriveAfterCopies();
+        if (threadsCopy(gemm)) filled().arriveAfterCopies();
         awaitCopies();
     }
 
@@ -86,6 +89,9 @@ class StageLoader {
     const int panel = uniform(loadingThread() / kWarpSize);
     RingPosition position;
     Tile tile;
+
+    // Says that each thread makes copies of its own, and arrives after them.
+    __device__ static bool threadsCopy(const Gemm& gemm) { return kType == kE4m3 || gathersRows(gemm); }
 
     __device__ Barrier& filled() { return shared.filled[position.stage()]; }
     __device__ Stage& stage() { return shared.stages[position.stage()]; }
@@ -116,7 +122,7 @@ class StageLoader {
             }
             if (kProduct == kForward && gathersRows(gemm)) gatherer.copy(stage(), depth.right);
             if (kType == kE4m3) scales.copy(shared.scales[position.stage()], step);
-            if (threadsCopy<kType>(gemm)) filled().arriveAfterCopies();
+            if (threadsCopy(gemm)) filled().arriveAfterCopies();
         }
     }
 
@@ -129,10 +135,9 @@ class StageLoader {
     }
 
     __device__ void loadRight(DepthStep depth) {
-        int first = tile.rows.first + panel * kPanelRows;
         Coordinates at = kProduct == kWeightGradients
-                             ? boxOfRows(first, depth.right, endOfBlock())
-                             : boxOfRows(depth.right, first, tile.rows.first + tile.rows.count);
+                             ? boxOfRows(tile.rows.first + panel * kPanelRows, depth.right, endOfBlock())
+                             : boxOfTileRows(tile, panel, depth.right);
         loadBox(&stage().right[panel], maps.right, at, filled());
     }
 };

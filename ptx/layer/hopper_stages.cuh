@@ -29,6 +29,11 @@ __device__ inline Coordinates boxOfRows(int column, int firstRow, int endRow) {
     return {column, kRaggedRows - rows, firstRow + rows, kRaggedRows};
 }
 
+// Returns the box of a right panel of a tile whose rows are those of the right operand.
+__device__ inline Coordinates boxOfTileRows(const Tile& tile, int panel, int depth) {
+    return boxOfRows(depth, tile.rows.first + panel * kPanelRows, tile.rows.first + tile.rows.count);
+}
+
 struct alignas(1024) SwizzledPanel {
     uint4 chunks[kPanelRows][kPanelRowBytes / sizeof(uint4)];
 
@@ -54,11 +59,6 @@ struct HopperShared {
 
 static_assert(sizeof(HopperShared) == 227 * 1024 && sizeof(StagedRows) >= 4 * sizeof(SwizzledPanel));
 
-// Orders the scales of each 16 rows so that the four which a multiplying thread needs are adjacent.
-__device__ inline int placeOfRowScale(int row) {
-    return row / 16 * 16 + row % 8 / 2 * 4 + row / 8 % 2 * 2 + row % 2;
-}
-
 // Tells the compiler that a warp's threads have the same value, so that it can keep descriptors in uniform registers.
 __device__ inline int uniform(int value) {
     return __shfl_sync(kFullWarp, value, 0);
@@ -77,8 +77,10 @@ __device__ inline bool gathersRows(const Gemm& gemm) {
     return gemm.product == kForward && gemm.blocks.rowIndex != nullptr;
 }
 
-// Says that each loading thread makes copies of its own, and arrives after them.
-template <ElementType kType>
-__device__ inline bool threadsCopy(const Gemm& gemm) {
-    return kType == kE4m3 || gathersRows(gemm);
+__device__ inline bool widensWeights(const Gemm& gemm) {
+    return gemm.left[0].type == kMxfp4;
+}
+
+__device__ inline int loadingThread() {
+    return threadIdx.x % kWarpgroupThreads;
 }

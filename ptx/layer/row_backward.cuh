@@ -5,13 +5,15 @@
 #include "elements.cuh"
 #include "tiles.cuh"
 
-// Calls work(row) in one warp for each row of the blocks.
+// Calls work(row) in one warp for each row of the blocks. A tile's "column" says which part of its rows is meant.
 template <typename Work>
 __device__ inline void forEachRow(const RowBlocks& blocks, Work work) {
-    TileQueue queue(blocks, {1, 1, kRowUnit, 0});
+    int warps = blockDim.x / kWarpSize;
+    TileQueue queue(blocks, {kRowUnit, warps, kRowUnit, 0});
     Tile tile;
     while (queue.next(tile)) {
-        for (int row = warpInBlock(); row < tile.rows.count; row += blockDim.x / kWarpSize) work(tile.rows.first + row);
+        int row = tile.firstColumn + warpInBlock();
+        if (row < tile.rows.count) work(tile.rows.first + row);
     }
 }
 

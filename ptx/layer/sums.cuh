@@ -47,6 +47,14 @@ __device__ inline const char* panelScale(const Gemm& gemm, const Tile& tile, int
     return gemm.leftScales[columns.part].at(tile.expert, u32(columns.first) / gemm.rowsPerScale, depth / kFp8Block);
 }
 
+// Returns the bias of a column of a left panel, or 0 past the last column.
+__device__ inline float biasOf(const Gemm& gemm, const Tile& tile, int panel, int inPanel) {
+    PanelColumns columns = columnsOf(gemm, tile, panel);
+    const Matrix& biases = gemm.biases[columns.part];
+    int column = columns.first + inPanel;
+    return column < gemm.outputs.columns ? loadFloat(biases.type, biases.at(tile.expert, 0, column)) : 0;
+}
+
 // Starts the sums at the biases, or at 0.
 template <int kRows>
 __device__ inline void startSums(const Gemm& gemm, const Tile& tile, Sums<kRows>& sums) {
@@ -54,14 +62,8 @@ __device__ inline void startSums(const Gemm& gemm, const Tile& tile, Sums<kRows>
     for (int half = 0; half < 2; half++) {
         float starts[2] = {};
         if (gemm.product == kForward && gemm.biases[0].isPresent()) {
-            PanelColumns columns = columnsOf(gemm, tile, sumPanel(half));
-            const Matrix& biases = gemm.biases[columns.part];
 #pragma unroll
-            for (int i = 0; i < 2; i++) {
-                int column = columns.first + sumColumn(2 * i);
-                if (column < gemm.outputs.columns)
-                    starts[i] = loadFloat(biases.type, biases.at(tile.expert, 0, column));
-            }
+            for (int i = 0; i < 2; i++) starts[i] = biasOf(gemm, tile, sumPanel(half), sumColumn(2 * i));
         }
 #pragma unroll
         for (int i = 0; i < sums.kCount; i++) sums.halves[half][i] = starts[i / 2 % 2];
@@ -132,8 +134,8 @@ __device__ inline void storeStaged(const Gemm& gemm, bool forward, const Tile& t
 }
 
 // A kernel that knows its product passes a constant as `forward`, and so leaves out the code of the others.
-template <int kRows>
-__device__ inline void storeSums(const Gemm& gemm, bool forward, const Tile& tile, const Sums<kRows>& sums,
+template <typename TileSums>
+__device__ inline void storeSums(const Gemm& gemm, bool forward, const Tile& tile, const TileSums& sums,
                                  StagedRows& staged) {
     constexpr int kBarrier = 1;
     static_assert(kRowUnit * kGroupThreads == kSumThreads);

@@ -137,8 +137,10 @@ final class MultiplyTest {
 
     @OnEachDevice
     void fp8OutputsAreTheQuantizedF32Outputs(Device device) {
-        Trial.run(device, 9, (trial, number) -> {
-            Problem problem = Problem.draw(trial, number);
+        Trial.run(device, 18, (trial, number) -> {
+            // Every second case has FP8 weights, for which the Hopper kernel quantises in a way of its own.
+            Problem problem =
+                    Problem.draw(trial, number % 2 == 0 ? number : 5 * number + DrawnWeights.TYPES.indexOf(F8_E4M3));
             int rows = problem.blocks.rows();
             int groups = Quantization.FP8.scaleColumns(problem.columns);
             if (trial.gpu
@@ -241,6 +243,32 @@ final class MultiplyTest {
                         row,
                         7,
                         Estimate.dot(rows.row(row), weights.exact()[2][7]).plus(weights.biases()[2][7]));
+            }
+        });
+    }
+
+    /** Output n has the exponent n. With 253 and 254 some weights would overflow, so those outputs are not checked. */
+    @OnEachDevice
+    void everyCodeOfMxfp4IsExactWithEveryScale(Device device) {
+        Trial.run(device, 1, (trial, _) -> {
+            Values codes = Values.zeros(U8, 256, 16);
+            Values exponents = Values.zeros(U8, 256, 1);
+            Values identity = Values.zeros(BF16, 32, 32);
+            IntStream.range(0, 256 * 16)
+                    .forEach(at -> codes.setBits(at / 16, at % 16, at % 16 << 4 | (at + at / 16) % 16));
+            IntStream.range(0, 256).forEach(output -> exponents.setBits(output, 0, output));
+            IntStream.range(0, 32).forEach(row -> identity.setBits(row, row, 0x3f80));
+            Weights weights = Weights.of(trial.denseInput(codes)).withScales(trial.input(exponents));
+            Trial.Placed outputs = trial.output(F32, 32, 256);
+            trial.gemms.multiply(Gemm.of(RowBlocks.DENSE, trial.denseInput(identity), weights, outputs.tensor()));
+
+            Values actual = trial.read(outputs);
+            for (int row = 0; row < 32; row++) {
+                for (int output = 0; output < 253; output++) {
+                    double code = Values.smallFloat(codes.bits(output, row / 2) >> (row % 2 * 4), 2, 1);
+                    Trial.check("outputs", row, output, actual.get(row, output), Math.scalb(code, output - 127), 0);
+                }
+                assertThat(actual.get(row, 255)).isNaN();
             }
         });
     }

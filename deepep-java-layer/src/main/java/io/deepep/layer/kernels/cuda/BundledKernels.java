@@ -48,6 +48,7 @@ final class BundledKernels {
                 loadForHopper(product, ElementType.F16);
             }
             loadForHopper(Product.FORWARD, ElementType.E4M3);
+            loadForHopper(Product.FORWARD, ElementType.MXFP4);
         }
     }
 
@@ -55,7 +56,7 @@ final class BundledKernels {
         return Objects.requireNonNull(mma.get(type));
     }
 
-    /** Returns the Hopper kernel for operands of one type, if there is one and this GPU runs it. */
+    /** Returns the Hopper kernel for a left operand of this type, if there is one and this GPU runs it. */
     @Nullable
     Kernel hopper(Product product, ElementType type) {
         return hopper.getOrDefault(product, Map.of()).get(type);

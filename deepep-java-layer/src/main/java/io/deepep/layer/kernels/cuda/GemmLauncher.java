@@ -59,6 +59,13 @@ final class GemmLauncher {
 
     private boolean suitsHopper(GemmCall call) {
         Matrix first = operands.left[0];
+        if (first.type == ElementType.MXFP4) {
+            return first.isAligned()
+                    && operands.left[operands.parts - 1].isAligned()
+                    && operands.right.type == ElementType.BF16
+                    && operands.right.allowsBulkLoads()
+                    && !call.rowIndex.isPresent();
+        }
         boolean loadsInBulk = first.allowsBulkLoads()
                 && operands.left[operands.parts - 1].allowsBulkLoads()
                 && operands.right.allowsBulkLoads();
@@ -87,7 +94,9 @@ final class GemmLauncher {
 
     private boolean storesInBulk(Matrix result) {
         ElementType type = operands.right.type == ElementType.F16 ? ElementType.F16 : ElementType.BF16;
-        return !result.isPresent() || (result.type == type && result.allowsBulkStores());
+        boolean quantizes =
+                result.type == ElementType.E4M3 && operands.right.type == ElementType.E4M3 && operands.parts == 2;
+        return !result.isPresent() || ((result.type == type || quantizes) && result.allowsBulkStores());
     }
 
     private void mapOperands(GemmCall call) {
@@ -95,7 +104,7 @@ final class GemmLauncher {
             Matrix left = operands.left[part];
             if (operands.product == Product.WEIGHT_GRADIENTS) {
                 mapRows(LEFT_MAPS + part, left, 1);
-            } else {
+            } else if (left.type != ElementType.MXFP4) {
                 encoder.sizes(left.columns, left.rows, call.experts, 1)
                         .strides(left.rowStride, left.expertStride, left.expertStride)
                         .write(parameters.mapAddress(LEFT_MAPS + part), left.address, left.type.bytes, PANEL_ROWS);
