@@ -79,6 +79,12 @@ __device__ inline void loadBox(void* to, const TensorMap& map, Coordinates at, B
         : "memory");
 }
 
+__device__ inline void prefetchBox(const TensorMap& map, Coordinates at) {
+    asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];"
+                 :
+                 : "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w));
+}
+
 __device__ inline void storeBox(const TensorMap& map, Coordinates at, const void* from) {
     asm volatile(
         "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5]; "
@@ -109,24 +115,14 @@ __device__ inline void storeMatrices(void* row, const u32 (&from)[4], bool trans
     }
 }
 
-// Loads 16 bytes that no thread changes meanwhile, and brings the 256 around them into the L2 cache.
-__device__ inline uint4 loadWeights(const char* from) {
-    uint4 value;
-    asm volatile("ld.global.nc.L1::no_allocate.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
-                 : "l"(from));
-    return value;
-}
-
 __device__ inline u32 multiplyBf16Pairs(u32 a, u32 b) {
     asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
     return a;
 }
 
-// Does what __byte_perm() does, without masking the selectors, which must be less than 8.
-__device__ inline u32 permuteBytes(u32 first, u32 second, u32 selectors) {
-    asm("prmt.b32 %0, %0, %1, %2;" : "+r"(first) : "r"(second), "r"(selectors));
-    return first;
+__device__ inline u32 multiplyAddBf16Pairs(u32 a, u32 b, u32 c) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+    return a;
 }
 
 // Describes an operand of wgmma with rows of 128 bytes, swizzled in groups of 8 rows. The stride offset is the
@@ -151,7 +147,7 @@ __device__ inline void awaitWgmmas() {
 
 // Keeps the compiler from moving a use of the sums across a wait for the wgmma that writes them.
 template <int kCount>
-__device__ inline void pinSums(float* sums) {
+__device__ inline void pinRegisters(float* sums) {
 #pragma unroll
     for (int i = 0; i < kCount; i++) asm volatile("" : "+f"(sums[i]) : : "memory");
 }
@@ -163,16 +159,23 @@ __device__ inline void pinSums(float* sums) {
 #define NAMES_128 NAMES_96 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define SUMS(i) FOUR(i), FOUR(i + 4), FOUR(i + 8), FOUR(i + 12)
+#define SUMS_32 SUMS(0)
+#define SUMS_64 SUMS_32, SUMS(16)
+#define SUMS_96 SUMS_64, SUMS(32)
+#define SUMS_128 SUMS_96, SUMS(48)
 #define WGMMA(rows, shape, others, ...)                                                                          \
     if constexpr (kRows == rows) {                                                                               \
         asm volatile("wgmma.mma_async.sync.aligned.m64n" #rows shape " {" NAMES_##rows "}, " others ";"          \
-                     : __VA_ARGS__ : "l"(alongM), "l"(alongN), "n"(int(kAdds)));                                 \
+                     : SUMS_##rows : __VA_ARGS__);                                                               \
     }
 #define WGMMAS(shape, transposes)                                                                                \
-    WGMMA(32, shape, "%16, %17, %18, 1, 1" transposes, SUMS(0))                                                  \
-    WGMMA(64, shape, "%32, %33, %34, 1, 1" transposes, SUMS(0), SUMS(16))                                        \
-    WGMMA(96, shape, "%48, %49, %50, 1, 1" transposes, SUMS(0), SUMS(16), SUMS(32))                              \
-    WGMMA(128, shape, "%64, %65, %66, 1, 1" transposes, SUMS(0), SUMS(16), SUMS(32), SUMS(48))
+    WGMMA(32, shape, "%16, %17, %18, 1, 1" transposes, "l"(alongM), "l"(alongN), "n"(int(kAdds)))                \
+    WGMMA(64, shape, "%32, %33, %34, 1, 1" transposes, "l"(alongM), "l"(alongN), "n"(int(kAdds)))                \
+    WGMMA(96, shape, "%48, %49, %50, 1, 1" transposes, "l"(alongM), "l"(alongN), "n"(int(kAdds)))                \
+    WGMMA(128, shape, "%64, %65, %66, 1, 1" transposes, "l"(alongM), "l"(alongN), "n"(int(kAdds)))
+#define WGMMA_FROM_REGISTERS(rows, operands)                                                                     \
+    WGMMA(rows, "k16.f32.bf16.bf16", operands ", 1, 1, 1, 0",                                                    \
+          "r"(alongM[0]), "r"(alongM[1]), "r"(alongM[2]), "r"(alongM[3]), "l"(alongN))
 #define WGMMAS_OF_PRODUCT(shape)                                                                                 \
     if constexpr (kProduct == kForward) { WGMMAS(shape, ", 0, 0") }                                              \
     if constexpr (kProduct == kRowGradients) { WGMMAS(shape, ", 1, 0") }                                         \
@@ -190,4 +193,13 @@ __device__ inline void wgmma(float (&sums)[64], u64 alongM, u64 alongN) {
     } else {
         WGMMAS("k32.f32.e4m3.e4m3", "")
     }
+}
+
+// The same for BF16, with the first operand in registers, which must not change until the instruction has finished.
+template <int kRows>
+__device__ inline void wgmma(float (&sums)[64], const u32 (&alongM)[4], u64 alongN) {
+    WGMMA_FROM_REGISTERS(32, "{%16, %17, %18, %19}, %20")
+    WGMMA_FROM_REGISTERS(64, "{%32, %33, %34, %35}, %36")
+    WGMMA_FROM_REGISTERS(96, "{%48, %49, %50, %51}, %52")
+    WGMMA_FROM_REGISTERS(128, "{%64, %65, %66, %67}, %68")
 }

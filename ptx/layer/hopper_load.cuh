@@ -4,6 +4,10 @@
 
 #include "hopper_stages.cuh"
 
+__device__ inline int loadingThread() {
+    return threadIdx.x % kWarpgroupThreads;
+}
+
 // Copies a tile's rows through the index, which bulk copies cannot follow. Eight threads share each row.
 template <ElementType kType>
 class RowGatherer {
@@ -68,6 +72,7 @@ class StageLoader {
     __device__ StageLoader(const TensorMaps& maps, const Gemm& gemm, HopperShared& shared)
         : maps(maps), gemm(gemm), shared(shared) {}
 
+    // Each warp arrives once at a filled stage, and so does each thread that makes copies of its own.
     __device__ static int arrivals(const Gemm& gemm) {
         return kLeftPanels + (threadsCopy(gemm) ? kWarpgroupThreads : 0);
     }
@@ -87,10 +92,9 @@ class StageLoader {
     const Gemm& gemm;
     HopperShared& shared;
     const int panel = uniform(loadingThread() / kWarpSize);
-    RingPosition position;
+    RingPosition position, packedPanels;
     Tile tile;
 
-    // Says that each thread makes copies of its own, and arrives after them.
     __device__ static bool threadsCopy(const Gemm& gemm) { return kType == kE4m3 || gathersRows(gemm); }
 
     __device__ Barrier& filled() { return shared.filled[position.stage()]; }
@@ -114,12 +118,14 @@ class StageLoader {
 #pragma unroll 1
         for (int step = 0; step < steps; step++, position.count++) {
             DepthStep depth = depthOf(gemm, tile, step, kStepDepth<kType>);
+            bool loadsLeft = kType != kMxfp4 || step % kStepsInPackedPanel == 0;
             awaitEmptied();
             if (isElected()) {
-                filled().arriveExpecting((1 + loadsRight) * sizeof(SwizzledPanel));
-                loadLeft(columns, depth);
+                filled().arriveExpecting((loadsLeft + loadsRight) * sizeof(SwizzledPanel));
+                if (loadsLeft) kType == kMxfp4 ? loadPacked(columns, depth.left / 2) : loadLeft(columns, depth);
                 if (loadsRight) loadRight(depth);
             }
+            packedPanels.count += loadsLeft;
             if (kProduct == kForward && gathersRows(gemm)) gatherer.copy(stage(), depth.right);
             if (kType == kE4m3) scales.copy(shared.scales[position.stage()], step);
             if (threadsCopy(gemm)) filled().arriveAfterCopies();
@@ -134,10 +140,22 @@ class StageLoader {
         loadBox(&stage().left[panel], map, at, filled());
     }
 
+    // The ring is too short to hide the latency of memory here, so the next two panels are brought into the L2 cache.
+    __device__ void loadPacked(PanelColumns columns, int firstByte) {
+        const TensorMap& map = maps.left[columns.part];
+        auto box = [&](int ahead) {
+            return Coordinates{firstByte + ahead * kPanelRowBytes, columns.first, tile.expert, 0};
+        };
+        loadBox(&shared.stages[packedPanels.stage()].left[panel], map, box(0), filled());
+        if (firstByte == 0) prefetchBox(map, box(1));
+        prefetchBox(map, box(2));
+    }
+
     __device__ void loadRight(DepthStep depth) {
+        int first = tile.rows.first + panel * kPanelRows;
         Coordinates at = kProduct == kWeightGradients
-                             ? boxOfRows(tile.rows.first + panel * kPanelRows, depth.right, endOfBlock())
-                             : boxOfTileRows(tile, panel, depth.right);
+                             ? boxOfRows(first, depth.right, endOfBlock())
+                             : boxOfRows(depth.right, first, tile.rows.first + tile.rows.count);
         loadBox(&stage().right[panel], maps.right, at, filled());
     }
 };

@@ -1,6 +1,7 @@
-// The two warpgroups of a Hopper kernel that multiply stages of 16-bit elements and store the results.
+// The two warpgroups of a Hopper kernel that multiply 16-bit rows by 16-bit or MXFP4 weights, and store the results.
 #pragma once
 
+#include "hopper_mxfp4.cuh"
 #include "hopper_reader.cuh"
 
 template <ElementType kType, Product kProduct>
@@ -10,6 +11,7 @@ class StageMultiplier : StageReader {
 
     __device__ void run() {
         while (nextTile()) {
+            if constexpr (kType == kMxfp4) packed.startTile(tile);
             startSums(gemm, tile, sums);
             multiplyTile();
             if (gemm.storesInBulk) {
@@ -26,6 +28,7 @@ class StageMultiplier : StageReader {
     static constexpr int kRightAdvance = kProduct == kWeightGradients ? kDown : kAlong;
 
     Sums<kHopperTileRows> sums;
+    Mxfp4Weights packed{gemm, shared};
 
     // The number of rows chooses only the size of the instructions. Each sum has the same terms in the same order.
     // An expert's last tile takes as long as its others, although it may have fewer rows. Blocks would otherwise drift
@@ -49,15 +52,27 @@ class StageMultiplier : StageReader {
         do {
             u64 left = descriptorOf(stage().left[sumPanel(0)]), right = descriptorOf(stage().right[0]);
             awaitFilled();
-            startStep<kRows>(left, right);
-            awaitWgmmas<1>();
-            if (step > 0) release(position.previous());
+            if constexpr (kType == kMxfp4) {
+                addPackedStep<kRows>(step, right);
+                release(position);
+            } else {
+                startStep<kRows>(left, right);
+                awaitWgmmas<1>();
+                if (step > 0) release(position.previous());
+            }
             position.count++;
         } while (++step < steps);
+        if constexpr (kType != kMxfp4) {
+            awaitSums<kRows>();
+            release(position.previous());
+        }
+    }
+
+    template <int kRows>
+    __device__ void awaitSums() {
         awaitWgmmas<0>();
-        pinSums<kRows / 2>(sums.halves[0]);
-        pinSums<kRows / 2>(sums.halves[1]);
-        release(position.previous());
+        pinRegisters<kRows / 2>(sums.halves[0]);
+        pinRegisters<kRows / 2>(sums.halves[1]);
     }
 
     template <int kRows>
@@ -69,6 +84,22 @@ class StageMultiplier : StageReader {
                                           right + i / 2 * kRightAdvance);
         }
         commitWgmmas();
+    }
+
+    // The second half is widened while the first is multiplied.
+    template <int kRows>
+    __device__ void addPackedStep(int step, u64 right) {
+        packed.startStep(step);
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            u32 left[kWgmmasInStep][4];
+            packed.widen(left, half);
+            beginWgmmas();
+#pragma unroll
+            for (int i = 0; i < kWgmmasInStep; i++) wgmma<kRows>(sums.halves[half], left[i], right + i * kAlong);
+            commitWgmmas();
+        }
+        awaitSums<kRows>();
     }
 
     __device__ void storeInBulk() {
@@ -97,7 +128,7 @@ class StageMultiplier : StageReader {
 #pragma unroll
         for (int i = 0; i < kPanelRows / 4; i++) {
             int element = firstRow / 2 + 2 * i;
-            pairs[i / 4][i % 4] = narrowPair(kType, result(element), result(element + 1));
+            pairs[i / 4][i % 4] = narrowPair(kType == kF16 ? kF16 : kBf16, result(element), result(element + 1));
         }
         SwizzledPanel& panel = acquirePanel();
         int row = threadInWarp() / 16 * 8 + threadInWarp() % 8;

@@ -35,6 +35,7 @@ class Fp8Multiplier : StageReader {
     using StageReader::StageReader;
 
     __device__ void run() {
+        if (group == 1) passTurn();
         while (nextTile()) {
             startSums();
             multiplyTile();
@@ -48,7 +49,9 @@ class Fp8Multiplier : StageReader {
     }
 
    private:
-    const int firstRow = uniform(warpgroup()) * kPanelRows;
+    static constexpr int kFirstTurnBarrier = 4;
+
+    const int group = uniform(warpgroup()), firstRow = group * kPanelRows;
     RowSums sums;
     float products[RowSums::kCount];
 
@@ -82,9 +85,8 @@ class Fp8Multiplier : StageReader {
         }
     }
 
-    // While this warpgroup scales its products, the other has the tensor cores.
     __device__ void addStep() {
-        u64 rows = descriptorOf(stage().right[firstRow / kPanelRows]), weights = descriptorOf(stage().left[0]);
+        u64 rows = descriptorOf(stage().right[group]), weights = descriptorOf(stage().left[0]);
         awaitFilled();
         const auto& scales = shared.scales[position.stage()];
         float ofRows[] = {scales.rows[sums.row(0)], scales.rows[sums.row(2)]};
@@ -101,15 +103,26 @@ class Fp8Multiplier : StageReader {
         }
     }
 
+    // If both warpgroups have rows, they take turns, so that one scales its products while the other multiplies.
+    __device__ void awaitTurn() const {
+        syncThreads<kSumThreads>(kFirstTurnBarrier + group);
+    }
+    __device__ void passTurn() const {
+        arriveAtBarrier<kSumThreads>(kFirstTurnBarrier + 1 - group);
+    }
+
     __device__ void multiply(u64 rows, u64 weights) {
+        bool takesTurns = tile.fullRows > kPanelRows;
+        if (takesTurns) awaitTurn();
         beginWgmmas();
         wgmma<kE4m3, kForward, kHalfColumns, false>(products, rows, weights);
 #pragma unroll
         for (int i = 1; i < kWgmmasInStep; i++)
             wgmma<kE4m3, kForward, kHalfColumns>(products, rows + i * kAlong, weights + i * kAlong);
         commitWgmmas();
+        if (takesTurns) passTurn();
         awaitWgmmas<0>();
-        pinSums<RowSums::kCount>(products);
+        pinRegisters<RowSums::kCount>(products);
     }
 
     // Only the results of an activation may be FP8 here.

@@ -10,8 +10,6 @@ class StageReader {
         : maps(maps), gemm(gemm), shared(shared) {}
 
    protected:
-    static constexpr int kWgmmasInStep = 4;
-
     // What a descriptor advances by, in 16 bytes, for each wgmma: along a row, or down 16 rows.
     static constexpr int kAlong = 2, kDown = 16 * kPanelRowBytes / 16;
 
@@ -42,7 +40,7 @@ class StageReader {
 
     __device__ void awaitFilled() {
         shared.filled[position.stage()].await(position.parity());
-        if (gathersRows(gemm) || widensWeights(gemm)) fenceAsyncProxy();
+        if (gathersRows(gemm)) fenceAsyncProxy();
     }
 
     __device__ void release(RingPosition done) {

@@ -12,6 +12,12 @@ constexpr int kPanelRowBytes = 128;
 template <ElementType kType>
 constexpr int kStepDepth = kType == kE4m3 ? kPanelRowBytes : kPanelRowBytes / 2;
 
+constexpr int kWgmmasInStep = 4;
+
+// A panel of MXFP4 weights is packed, and holds several steps. Such panels come with the first of those steps, and take
+// the stages' left panels in a turn of their own, which keeps them until their last step has been released.
+constexpr int kStepsInPackedPanel = 4;
+
 // Each map's box is a panel. A map of weights has the dimensions (column, row, expert, 1).
 //
 // Any other map lets a box begin at any row and end after any number of rows, past which loads give zeros and stores
@@ -29,15 +35,11 @@ __device__ inline Coordinates boxOfRows(int column, int firstRow, int endRow) {
     return {column, kRaggedRows - rows, firstRow + rows, kRaggedRows};
 }
 
-// Returns the box of a right panel of a tile whose rows are those of the right operand.
-__device__ inline Coordinates boxOfTileRows(const Tile& tile, int panel, int depth) {
-    return boxOfRows(depth, tile.rows.first + panel * kPanelRows, tile.rows.first + tile.rows.count);
-}
-
 struct alignas(1024) SwizzledPanel {
     uint4 chunks[kPanelRows][kPanelRowBytes / sizeof(uint4)];
 
     __device__ uint4* at(int row, int chunk) { return &chunks[row][chunk ^ row % 8]; }
+    __device__ const uint4* at(int row, int chunk) const { return &chunks[row][chunk ^ row % 8]; }
 };
 
 struct Stage {
@@ -75,12 +77,4 @@ struct RingPosition {
 
 __device__ inline bool gathersRows(const Gemm& gemm) {
     return gemm.product == kForward && gemm.blocks.rowIndex != nullptr;
-}
-
-__device__ inline bool widensWeights(const Gemm& gemm) {
-    return gemm.left[0].type == kMxfp4;
-}
-
-__device__ inline int loadingThread() {
-    return threadIdx.x % kWarpgroupThreads;
 }

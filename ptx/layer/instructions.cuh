@@ -33,6 +33,12 @@ __device__ inline void syncThreads(int barrier) {
     asm volatile("bar.sync %0, %1;" : : "r"(barrier), "n"(kThreads) : "memory");
 }
 
+// Counts towards such a barrier without waiting.
+template <int kThreads>
+__device__ inline void arriveAtBarrier(int barrier) {
+    asm volatile("bar.arrive %0, %1;" : : "r"(barrier), "n"(kThreads) : "memory");
+}
+
 // Starts to fill kBytes of shared memory with `bytes` of global memory, followed by zeros.
 template <int kBytes>
 __device__ inline void copyAsync(void* to, const void* from, int bytes = kBytes) {

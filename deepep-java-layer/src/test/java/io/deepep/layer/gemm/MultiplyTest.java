@@ -80,7 +80,11 @@ final class MultiplyTest {
         }
 
         Gemm gemm(Trial trial, Tensor outputs) {
-            Gemm gemm = Gemm.of(blocks.blocks(), trial.input(input.values), weights.weights(), outputs);
+            return gemm(trial, trial.input(input.values), outputs);
+        }
+
+        Gemm gemm(Trial trial, Tensor rows, Tensor outputs) {
+            Gemm gemm = Gemm.of(blocks.blocks(), rows, weights.weights(), outputs);
             if (input.scales != null) {
                 gemm = gemm.withRowScales(
                         trial.random.nextBoolean()
@@ -156,15 +160,17 @@ final class MultiplyTest {
                         .withMessageContaining("multiple of 128");
                 return;
             }
+            // The alignment of the rows chooses the kernel, so both calls read the same tensor.
+            Tensor input = trial.input(problem.input.values);
             Tensor wide = trial.output(F32, rows, problem.columns).tensor();
             Trial.Placed wantedCodes = trial.output(F8_E4M3, rows, problem.columns);
             Trial.Placed wantedScales = trial.output(F32, rows, groups);
-            trial.gemms.multiply(problem.gemm(trial, wide));
+            trial.gemms.multiply(problem.gemm(trial, input, wide));
             trial.stream.quantize(Quantization.FP8, wide, wantedCodes.tensor(), wantedScales.tensor());
             Trial.Placed codes = trial.output(F8_E4M3, rows, problem.columns);
             Trial.Placed columnMajor = trial.output(F32, groups, rows);
 
-            trial.gemms.multiply(problem.gemm(trial, codes.tensor())
+            trial.gemms.multiply(problem.gemm(trial, input, codes.tensor())
                     .withOutputScales(columnMajor.tensor().transposed()));
 
             Values scales = trial.read(columnMajor).transposed();

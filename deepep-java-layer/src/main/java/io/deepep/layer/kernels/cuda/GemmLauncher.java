@@ -59,18 +59,11 @@ final class GemmLauncher {
 
     private boolean suitsHopper(GemmCall call) {
         Matrix first = operands.left[0];
-        if (first.type == ElementType.MXFP4) {
-            return first.isAligned()
-                    && operands.left[operands.parts - 1].isAligned()
-                    && operands.right.type == ElementType.BF16
-                    && operands.right.allowsBulkLoads()
-                    && !call.rowIndex.isPresent();
-        }
         boolean loadsInBulk = first.allowsBulkLoads()
                 && operands.left[operands.parts - 1].allowsBulkLoads()
                 && operands.right.allowsBulkLoads();
         return loadsInBulk
-                && first.type == operands.right.type
+                && operands.right.type == (first.type == ElementType.MXFP4 ? ElementType.BF16 : first.type)
                 && switch (operands.product) {
                     case FORWARD -> operands.rightScales.type == ElementType.F32;
                     // The gradients of the second part must start at a multiple of 16 bytes.
@@ -104,8 +97,8 @@ final class GemmLauncher {
             Matrix left = operands.left[part];
             if (operands.product == Product.WEIGHT_GRADIENTS) {
                 mapRows(LEFT_MAPS + part, left, 1);
-            } else if (left.type != ElementType.MXFP4) {
-                encoder.sizes(left.columns, left.rows, call.experts, 1)
+            } else {
+                encoder.sizes(left.storedColumns(), left.rows, call.experts, 1)
                         .strides(left.rowStride, left.expertStride, left.expertStride)
                         .write(parameters.mapAddress(LEFT_MAPS + part), left.address, left.type.bytes, PANEL_ROWS);
             }

@@ -64,13 +64,21 @@ final class Matrix {
         rows /= 2;
     }
 
+    /** MXFP4 weights have two columns in each stored element. */
+    int storedColumns() {
+        return type == ElementType.MXFP4 ? columns / 2 : columns;
+    }
+
     /** Returns whether the columns are adjacent, and every row starts at a multiple of 16 bytes. */
     boolean isAligned() {
         return columnStride == type.bytes && (address | rowStride | expertStride) % ALIGNMENT == 0;
     }
 
     boolean allowsBulkLoads() {
-        return isAligned() && rows > 0 && rowStride >= (long) columns * type.bytes && rowStride <= Integer.MAX_VALUE;
+        return isAligned()
+                && rows > 0
+                && rowStride >= (long) storedColumns() * type.bytes
+                && rowStride <= Integer.MAX_VALUE;
     }
 
     /** Bulk stores are used only where each row also ends at a multiple of 16 bytes. */
