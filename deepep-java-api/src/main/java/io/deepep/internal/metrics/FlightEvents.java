@@ -88,6 +88,9 @@ final class FlightEvents {
     @Period("5 s")
     @StackTrace(false)
     static final class ExpertLoad extends RankEvent {
+        @Label("Set of Experts")
+        int set;
+
         @Label("Expert")
         int expert;
 
@@ -132,11 +135,15 @@ final class FlightEvents {
     }
 
     static void experts(int rank, GroupStatistics statistics) {
-        long[] load = statistics.expertLoad();
+        statistics.expertLoadBySet().forEach((set, load) -> experts(rank, set, load));
+    }
+
+    private static void experts(int rank, int set, long[] load) {
         for (int expert = 0; expert < load.length; expert++) {
             if (load[expert] != 0) {
                 var event = new ExpertLoad();
                 event.rank = rank;
+                event.set = set;
                 event.expert = expert;
                 event.slots = load[expert];
                 event.commit();

@@ -38,6 +38,7 @@ class LoggingAndRecordingTest {
         assertThat(only(events, "Failure").getString("message")).contains("expert id 9");
         assertThat(only(events, "GroupFormed").getString("method")).isEqualTo("recover");
         assertThat(only(events, "Peer").getBoolean("slow")).isFalse();
+        assertThat(only(events, "ExpertLoad").getInt("set")).isEqualTo(1);
         assertThat(only(events, "ExpertLoad").getInt("expert")).isEqualTo(2);
         assertThat(only(events, "ExpertLoad").getLong("slots")).isEqualTo(3);
     }

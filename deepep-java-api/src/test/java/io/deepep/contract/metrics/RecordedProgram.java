@@ -3,10 +3,13 @@ package io.deepep.contract.metrics;
 import io.deepep.DataType;
 import io.deepep.Device;
 import io.deepep.ExpertGroup;
+import io.deepep.ExpertSet;
+import io.deepep.ExpertSetConfig;
 import io.deepep.Layout;
 import io.deepep.MoeConfig;
 import io.deepep.MoeException;
 import io.deepep.Rendezvous;
+import io.deepep.Routing;
 import io.deepep.Tensor;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
@@ -41,17 +44,17 @@ final class RecordedProgram {
 
     private static ExpertGroup work(ExpertGroup first) {
         try {
-            route(first, 9);
+            first.route(routing(9)).close();
         } catch (MoeException _) {
             // It is in the log.
         }
         ExpertGroup next = first.recover();
-        route(next, 2, 2, 2);
+        ExpertSet layer = next.openExperts(ExpertSetConfig.of(3, 1, 8));
+        next.route(routing(2, 2, 2).withExperts(layer)).close();
         return next;
     }
 
-    private static void route(ExpertGroup group, int... ids) {
-        group.route(Tensor.of(MemorySegment.ofArray(ids), DataType.I32, ids.length, 1), Layout.byRank())
-                .close();
+    private static Routing routing(int... ids) {
+        return Routing.of(Tensor.of(MemorySegment.ofArray(ids), DataType.I32, ids.length, 1), Layout.byRank());
     }
 }
