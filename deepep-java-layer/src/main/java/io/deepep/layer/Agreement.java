@@ -87,6 +87,11 @@ record Agreement(ExpertGroup group) {
         }
     }
 
+    int max(int own) {
+        long[] all = gather(own);
+        return (int) group.members().stream().mapToLong(rank -> all[rank]).max().orElseThrow();
+    }
+
     /** Throws on all ranks if any has a failure. */
     void share(Outcome outcome) {
         Throwable own = outcome.failure();

@@ -4,6 +4,7 @@ import io.deepep.DataType;
 import io.deepep.ExpertGroup;
 import io.deepep.ExpertSet;
 import io.deepep.ExpertSetConfig;
+import io.deepep.MoeException;
 import io.deepep.Placement;
 import io.deepep.layer.gemm.GroupedGemms;
 import io.deepep.layer.model.CheckpointException;
@@ -66,17 +67,22 @@ final class Loading implements AutoCloseable {
         try {
             return fill(known, set, isLoaded);
         } catch (CheckpointException | IllegalStateException onAllRanks) {
-            // Freeing memory waits for the whole GPU, so no rank may start its next call meanwhile.
-            undoAll();
-            agreement.meetIfSharingGpu();
+            undoTogether();
             throw onAllRanks;
+        } catch (MoeException e) {
+            if (e.remedy() == MoeException.Remedy.CONTINUE) {
+                undoTogether();
+            }
+            throw e;
         }
     }
 
     private LayerState fill(MoeBlock known, ExpertSet set, boolean isLoaded) {
+        // A rank that rejoins gets as much room as the others have, whatever the placement is by then.
+        int room = agreement.max(memory != null ? memory.weights().routed().room() : room(known, set.placement()));
         agreement.runAlone(() -> {
             if (!isLoaded) {
-                memory = LayerMemory.allocate(group, known, room(known, set.placement()), options.gradientType);
+                memory = LayerMemory.allocate(group, known, room, options.gradientType);
                 undo.push(memory::close);
             }
             GroupedGemms.on(group.stream());
@@ -90,6 +96,12 @@ final class Loading implements AutoCloseable {
         }
         undo.clear();
         return state;
+    }
+
+    /** Freeing memory waits for the whole GPU, so no rank may start its next call meanwhile. */
+    private void undoTogether() {
+        undoAll();
+        agreement.meetIfSharingGpu();
     }
 
     private void undoAll() {

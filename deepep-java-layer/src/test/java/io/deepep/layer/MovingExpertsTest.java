@@ -96,6 +96,24 @@ final class MovingExpertsTest {
         });
     }
 
+    @Test
+    void aRankThatRejoinsGetsTheRoomOfTheOthersThoughItsPlacementNeedsLess() throws IOException {
+        var model = new TestModel(Family.OLMOE, DataType.BF16, 1);
+        MoeCheckpoint checkpoint = MoeCheckpoint.open(TestCheckpoint.write(model, Form.SHARDS, folder));
+        Placement uneven = Placement.of(TestModel.EXPERTS, new int[][] {{0, 1, 2, 3, 4}, {5}, {}});
+        ThreadRanks.check(Device.cpu(), 3, model.steps().groupConfig(3).placement(uneven), rank -> {
+            MoeLayer layer =
+                    rank.keep(MoeLayer.load(rank.group, checkpoint, LAYER, LoadOptions.DEFAULT.withPlacement(uneven)));
+            layer.rebalance(Placement.of(TestModel.EXPERTS, new int[][] {{0, 1, 2}, {3, 4, 5}, {}}));
+            loseLastRank(rank, layer);
+            if (rank.index != 2) {
+                layer.resume(rank.group);
+            }
+            rank.meet();
+            assertThat(readmitLastRank(rank, layer, checkpoint).room()).isEqualTo(5);
+        });
+    }
+
     private static MoeLayer readmitLastRank(TestRank rank, MoeLayer layer, MoeCheckpoint checkpoint) {
         if (rank.index == 2) {
             rank.rejoin();
