@@ -91,8 +91,8 @@ public final class Device {
     }
 
     /**
-     * Returns a copy that limits how much of the device the rank uses. On a GPU this is the most SMs that its kernels
-     * occupy, by default 16, or all in a group that does not {@linkplain MoeConfig.Builder#overlapCompute overlap
+     * Returns a copy that limits how much of the device the rank uses. On a GPU this is the most SMs that dispatch and
+     * combine occupy, by default 16, or all in a group that does not {@linkplain MoeConfig.Builder#overlapCompute overlap
      * compute}. On the CPU it is the most threads that work for it, including the calling thread. The default there is
      * the number of cores divided by the ranks on this host, but from 1 to 8.
      *
@@ -115,7 +115,7 @@ public final class Device {
     /**
      * Returns a copy in which a GPU runs no newer kernels than those for this major compute capability: 6 or 7 for the
      * portable kernels, 8 for those of Ampere and Ada, and 9 for those of Hopper and later GPUs. By default a GPU runs the
-     * newest that it can. All of them give the same results.
+     * newest that it can. Dispatch, combine and gating give the same bits with all of them.
      *
      * @throws IllegalArgumentException unless the number is from 6 to 9
      */

@@ -425,7 +425,8 @@ public interface ExpertGroup extends AutoCloseable {
 
     /**
      * Agrees with the ranks that remain on which ranks are gone, closes this group, and returns a new one without them.
-     * Every rank keeps its number, and the timeout and the {@linkplain ExpertSet sets of experts} carry over. Tensors, routes, lanes, streams and
+     * Every rank keeps its number, and the timeout and the {@linkplain ExpertSet sets of experts} carry over. Tensors,
+     * routes, lanes, streams and
      * graphs do not. A rank that was only late stays a member if it calls this in time. The ranks may have been in
      * different steps, so they must agree on where to go on.
      *

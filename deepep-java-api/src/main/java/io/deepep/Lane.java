@@ -52,7 +52,8 @@ package io.deepep;
  * gets one {@link MoeException}. On the CPU it comes from {@link #receiveCombine(Tensor)}. On a GPU it comes from the
  * next {@code check} or {@code synchronize} of the lane or its group, whichever is first.
  *
- * <p>A phase out of order breaks the group. So does a peer that is missing, or whose set of experts, step tag or placement differs. A rank that was too late learns of that when it next has to wait, or reads another rank's outputs.
+ * <p>A phase out of order breaks the group. So does a peer that is missing, or whose set of experts, step tag or
+ * placement differs. A rank that was too late learns of that when it next has to wait, or reads another rank's outputs.
  */
 public interface Lane extends AutoCloseable {
     /** Returns the configuration that the lane was opened with. */
@@ -234,7 +235,8 @@ public interface Lane extends AutoCloseable {
     void receiveCombine(Tensor y);
 
     /**
-     * Works like {@link #receiveCombine(Tensor)}, and adds a bias as the last term. The bias has the shape of {@code y}, and its type or the token type. It may be {@code y} itself.
+     * Works like {@link #receiveCombine(Tensor)}, and adds a bias as the last term. The bias has the shape of {@code
+     * y}, and its type or the token type. It may be {@code y} itself.
      */
     void receiveCombine(Tensor y, Tensor bias);
 
@@ -314,7 +316,9 @@ public interface Lane extends AutoCloseable {
     /**
      * Frees the lane once the work already on its stream has finished. This never waits for a peer, and closing again
      * does nothing. A peer that still waits for this rank on the lane fails with {@code PEER_LOST}. Peers may still be
-     * reading the lane's memory, so it returns to the window at the first {@link ExpertGroup#openLane(LaneConfig)} after every rank has closed the lane. Its tensors also return when {@link ExpertGroup#allocate} needs their room, once every rank of this node has closed it.
+     * reading the lane's memory, so it returns to the window at the first {@link ExpertGroup#openLane(LaneConfig)}
+     * after every rank has closed the lane. Its tensors also return when {@link ExpertGroup#allocate} needs their room,
+     * once every rank of this node has closed it.
      *
      * @throws IllegalStateException if the lane's stream is being captured
      */

@@ -83,8 +83,8 @@ public final class LaneConfig {
     }
 
     /**
-     * Returns a copy with another <i>token type</i>, which is the type of the tokens, of the experts' outputs and of
-     * the combined result.
+     * Returns a copy with another <i>token type</i>, which is the type of the tokens and of the experts' outputs.
+     * The combined result has this type or F32.
      *
      * @throws IllegalArgumentException unless the type is BF16, F16 or F32
      */
@@ -169,7 +169,8 @@ public final class LaneConfig {
 
     /**
      * Returns a copy that gives a layout by expert a fixed stride that no routing can exceed. That stride is the number
-     * of ranks times {@code maxTokens} times K, or the layout's expert capacity if that is less, rounded up to the layout's alignment. If no token names an expert
+     * of ranks times {@code maxTokens} times K, or the layout's expert capacity if that is less, rounded up to the
+     * layout's alignment. If no token names an expert
      * twice, {@link Layout#byExpertWithStride} with the number of ranks times {@code maxTokens} is just as safe, and
      * takes a K-th of the memory.
      *

@@ -13,7 +13,8 @@ import java.util.function.Function;
 import java.util.function.Supplier;
 
 /**
- * Counts the threads that are using a group, or a stream that has none, so that its native resources are neither freed during a use nor used after
+ * Counts the threads that are using a group, or a stream that has none, so that its native resources are neither freed
+ * during a use nor used after
  * they are freed. It also tracks the {@link Lease}s of the resources that the user can close earlier. Any thread may
  * call it.
  */

@@ -19,7 +19,8 @@ import java.util.stream.IntStream;
 
 /**
  * Runs one rank under a launcher. Each argument is a step that forms a group, checks round trips and prints the nodes:
- * {@code job}, {@code strict}, {@code grow=INITIAL_RANKS}, {@code interface=NAME}, {@code subgroups=LETTERS} with a name for each rank, or {@code
+ * {@code job}, {@code strict}, {@code grow=INITIAL_RANKS}, {@code interface=NAME}, {@code subgroups=LETTERS} with a
+ * name for each rank, or {@code
  * all-gather=FOLDER}.
  */
 final class ClusterProgram {

@@ -24,7 +24,10 @@ final class Captures {
     private static final int ID = Long.BYTES;
     private static final int GRAPH = 2 * Long.BYTES;
 
-    /** The captures that {@link #record} is making, by id, which other streams may join. Each flag is set when the capture's graph is destroyed. */
+    /**
+     * The captures that {@link #record} is making, by id, which other streams may join. Each flag is set when the
+     * capture's graph is destroyed.
+     */
     private static final Map<Long, AtomicBoolean> OWN = new ConcurrentHashMap<>();
 
     private final Context context;
@@ -54,7 +57,8 @@ final class Captures {
     }
 
     /**
-     * Gives the application's graph a user object whose destructor posts a semaphore, so that the driver never calls into Java. Driver 580 leaks 208 bytes for each such object, so the library's own graphs have none.
+     * Gives the application's graph a user object whose destructor posts a semaphore, so that the driver never calls
+     * into Java. Driver 580 leaks 208 bytes for each such object, so the library's own graphs have none.
      */
     private Queue.GraphLifetime watchCallersGraph() {
         GraphWatch watch = GraphWatch.create();

@@ -66,7 +66,10 @@ record Context(long handle) {
         return status == Driver.SUCCESS;
     }
 
-    /** Calls a function that frees a resource. Errors are ignored, because it fails only once the context is lost, and that has freed everything. */
+    /**
+     * Calls a function that frees a resource. Errors are ignored, because it fails only once the context is lost, and
+     * that has freed everything.
+     */
     void dispose(Driver function, long a, long b) {
         if (Driver.CONTEXT_PUSH.invoke(handle, 0, 0, 0, 0, 0) == Driver.SUCCESS) {
             function.invoke(a, b, 0, 0, 0, 0);

@@ -4,7 +4,10 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.function.Supplier;
 
-/** Holds the modules and streams that all ranks and groups in one CUDA context share. They stay until the context ends. Any thread may use it. */
+/**
+ * Holds the modules and streams that all ranks and groups in one CUDA context share. They stay until the context ends.
+ * Any thread may use it.
+ */
 final class ContextStore {
     private static final Map<Context, ContextStore> STORES = new HashMap<>();
 
@@ -35,7 +38,9 @@ final class ContextStore {
     }
 
     /**
-     * Returns the module of a build. The kernels hold no state, so ranks that share a module stay independent. They also join sooner, and share its instructions in the GPU's caches. A module is never unloaded, because driver 580 leaks about 100 KB of host memory each time.
+     * Returns the module of a build. The kernels hold no state, so ranks that share a module stay independent. They
+     * also join sooner, and share its instructions in the GPU's caches. A module is never unloaded, because driver 580
+     * leaks about 100 KB of host memory each time.
      */
     synchronized CudaModule module(PtxBuild build, boolean spansNodes) {
         return modules.computeIfAbsent(

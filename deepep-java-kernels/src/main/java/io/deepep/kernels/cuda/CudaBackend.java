@@ -22,7 +22,10 @@ import java.util.Deque;
 import java.util.Optional;
 import java.util.OptionalInt;
 
-/** The back end of a rank that runs on an NVIDIA GPU. It provides the rank's memory, streams, events and kernels in one CUDA context, which is either the GPU's primary context or one that the application passed in. */
+/**
+ * The back end of a rank that runs on an NVIDIA GPU. It provides the rank's memory, streams, events and kernels in one
+ * CUDA context, which is either the GPU's primary context or one that the application passed in.
+ */
 public final class CudaBackend implements Backend {
     /** The streaming multiprocessors (SMs) that normal mode uses unless it is configured otherwise. */
     public static final int DEFAULT_SMS = 16;
@@ -30,7 +33,11 @@ public final class CudaBackend implements Backend {
     private static final int PORTABLE_AND_MAPPED = 3;
     private static final int DEFAULT_HARDWARE_QUEUES = 8;
 
-    /** Chooses the GPU and the build of the kernels. If {@code context} is not 0, its GPU is used. Otherwise the GPU is the one with the given ordinal, or without one the local rank modulo the number of visible GPUs. {@code maxCapability} is the highest major compute capability whose build may run. */
+    /**
+     * Chooses the GPU and the build of the kernels. If {@code context} is not 0, its GPU is used. Otherwise the GPU is
+     * the one with the given ordinal, or without one the local rank modulo the number of visible GPUs. {@code
+     * maxCapability} is the highest major compute capability whose build may run.
+     */
     public record Options(
             int localRank,
             OptionalInt ordinal,
@@ -114,7 +121,10 @@ public final class CudaBackend implements Backend {
                 : new RetainedContext(context, () -> {});
     }
 
-    /** Each rank needs a hardware queue of its own. Streams that share one run in turn, so a waiting rank would block the rank that it waits for. */
+    /**
+     * Each rank needs a hardware queue of its own. Streams that share one run in turn, so a waiting rank would block
+     * the rank that it waits for.
+     */
     @Override
     public int maxRanksInProcess() {
         String queues = System.getenv("CUDA_DEVICE_MAX_CONNECTIONS");

@@ -14,7 +14,10 @@ public final class CudaProbe {
     private static final int STUB_LIBRARY = 34;
     private static final int NO_DEVICE = 100;
 
-    /** Why CUDA cannot be used. {@code hidesGpu} is true if there is a GPU that this process could otherwise use, and false if it simply has none. */
+    /**
+     * Why CUDA cannot be used. {@code hidesGpu} is true if there is a GPU that this process could otherwise use, and
+     * false if it simply has none.
+     */
     public record Obstacle(String reason, boolean hidesGpu) {}
 
     private static final Optional<Obstacle> OBSTACLE = probe(new NvidiaFiles(Path.of("/")));

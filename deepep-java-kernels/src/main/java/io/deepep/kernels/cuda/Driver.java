@@ -17,7 +17,11 @@ import java.util.Optional;
 
 /** The functions of the CUDA driver, called through {@code java.lang.foreign}.
  *
- * <p>One method handle with six 64-bit arguments serves them all. That is sound because each function takes at most six arguments, all of them integers or pointers, and none is variadic. Linux passes such arguments in registers: six on x86-64, and eight on AArch64. On both, a function ignores the registers that it has no parameter for, and reads a 32-bit parameter from the low half of its register. A function with a floating-point argument, a struct passed by value or more than six arguments needs a handle of its own. */
+ * <p>One method handle with six 64-bit arguments serves them all. That is sound because each function takes at most six
+ * arguments, all of them integers or pointers, and none is variadic. Linux passes such arguments in registers: six on
+ * x86-64, and eight on AArch64. On both, a function ignores the registers that it has no parameter for, and reads a
+ * 32-bit parameter from the low half of its register. A function with a floating-point argument, a struct passed by
+ * value or more than six arguments needs a handle of its own. */
 @SuppressWarnings({"restricted", "ImmutableEnumChecker"})
 enum Driver {
     INIT("cuInit"),

@@ -8,7 +8,10 @@ import io.deepep.kernels.layout.WindowLayout;
 import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 
-/** Creates and maps windows in GPU memory through CUDA's virtual memory API. Such memory belongs to no context, any GPU with peer access can be granted access to it, and a process that imported it keeps it when its owner dies. */
+/**
+ * Creates and maps windows in GPU memory through CUDA's virtual memory API. Such memory belongs to no context, any GPU
+ * with peer access can be granted access to it, and a process that imported it keeps it when its owner dies.
+ */
 record GpuWindows(Context context, int ordinal) {
     private static final int PROPERTIES_BYTES = 32;
     private static final int PINNED = 1;

@@ -7,7 +7,10 @@ import io.deepep.kernels.Queue;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 
-/** Tells when an application's CUDA graph has been destroyed, through a semaphore that the driver then posts. That may happen after the group has closed. */
+/**
+ * Tells when an application's CUDA graph has been destroyed, through a semaphore that the driver then posts. That may
+ * happen after the group has closed.
+ */
 final class GraphWatch implements Queue.GraphLifetime {
     /** The size of a {@code sem_t} on 64-bit Linux, on both x86-64 and AArch64. */
     private static final int SEMAPHORE_BYTES = 32;

@@ -5,9 +5,15 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Optional;
 
-/** Lists what the driver reports about itself and its GPUs. It needs no CUDA context, so it also works on a machine where a group cannot form. */
+/**
+ * Lists what the driver reports about itself and its GPUs. It needs no CUDA context, so it also works on a machine
+ * where a group cannot form.
+ */
 public final class Inventory {
-    /** One GPU. {@code build} names the PTX that it would run, and is empty if the GPU is too old. {@code peers} are the ordinals of the GPUs whose memory it can access. */
+    /**
+     * One GPU. {@code build} names the PTX that it would run, and is empty if the GPU is too old. {@code peers} are the
+     * ordinals of the GPUs whose memory it can access.
+     */
     public record Item(
             String name,
             String uuid,

@@ -15,7 +15,10 @@ record NvidiaFiles(Path root) {
         return hasControlDevice() || hasGpuOnPci();
     }
 
-    /** Returns whether there is a GPU but no kernel module for it. If the module runs, a GPU that it does not offer was hidden on purpose, for example by a job scheduler. */
+    /**
+     * Returns whether there is a GPU but no kernel module for it. If the module runs, a GPU that it does not offer was
+     * hidden on purpose, for example by a job scheduler.
+     */
     boolean showGpuWithoutModule() {
         return !hasControlDevice() && !Files.exists(root.resolve("sys/module/nvidia")) && hasGpuOnPci();
     }

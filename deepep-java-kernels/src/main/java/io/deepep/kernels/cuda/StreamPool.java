@@ -8,7 +8,9 @@ import java.util.OptionalInt;
 
 /** Reuses a context's streams, and never destroys one. Any thread may use it.
  *
- * <p>In a context that keeps creating streams, driver 580 sometimes does not run a new stream while a kernel waits for it, probably because the two share a hardware queue. The oldest streams are the least likely to be affected, so they are handed out first. */
+ * <p>In a context that keeps creating streams, driver 580 sometimes does not run a new stream while a kernel waits for
+ * it, probably because the two share a hardware queue. The oldest streams are the least likely to be affected, so they
+ * are handed out first. */
 final class StreamPool {
     private final Context context;
     private final List<Long> oldestFirst = new ArrayList<>();

@@ -3,7 +3,8 @@ package io.deepep.kernels.layout;
 import io.deepep.foreign.Memory;
 
 /**
- * The statistics of normal mode, as 64-bit counters. Each {@link Counter} has one for each rank. They lie in the {@link HostStatus}, so reading them never involves a stream. A GPU
+ * The statistics of normal mode, as 64-bit counters. Each {@link Counter} has one for each rank. They lie in the {@link
+ * HostStatus}, so reading them never involves a stream. A GPU
  * keeps the totals in its window and stores copies here.
  */
 public record CallCounters(long address, WindowLayout layout) {

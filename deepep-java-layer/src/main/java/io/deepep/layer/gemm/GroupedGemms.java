@@ -43,7 +43,7 @@ public final class GroupedGemms {
 
     /**
      * Returns the GEMMs for a stream, with or without a group. The first call for a group or a stream without one loads the
-     * kernels, which may wait for the whole GPU. They are freed with that group or stream.
+     * kernels, which may wait for the whole GPU. A GPU keeps them until its context ends.
      *
      * @throws MoeException if the device is a GPU from before Ampere
      */

@@ -15,7 +15,8 @@ public final class GateMath {
     private GateMath() {}
 
     /**
-     * Replaces each x of the first {@code count} values, which must not be a NaN, with e^x = 2^n e^r, using Taylor's series for the small r. The result
+     * Replaces each x of the first {@code count} values, which must not be a NaN, with e^x = 2^n e^r, using Taylor's
+     * series for the small r. The result
      * is within one unit in the last place, except that it is 0 below -87.7 and infinite above 88.4, where the exponent
      * field is all zeros or all ones. The loops are short and have no branches, so that the JIT vectorises them.
      *

@@ -11,7 +11,10 @@ import io.deepep.kernels.layout.WindowLayout;
 import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
-/** A rank's view of its group, and of the set of experts that a launch is for. It is the first parameter of most kernels. {@link WindowLayout} and {@link ExpertSetMemory} describe the memory that it points to. */
+/**
+ * A rank's view of its group, and of the set of experts that a launch is for. It is the first parameter of most
+ * kernels. {@link WindowLayout} and {@link ExpertSetMemory} describe the memory that it points to.
+ */
 public final class GroupStruct extends Struct {
     private final Word rank = int32();
     private final Word ranks = int32();
