@@ -7,6 +7,7 @@ import com.fasterxml.jackson.databind.JsonNode;
 import io.deepep.Device;
 import io.deepep.Rendezvous;
 import io.deepep.examples.Launch;
+import io.deepep.testing.FullProfile;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -67,6 +68,7 @@ final class ElasticServerTest {
         threads.shutdownNow();
     }
 
+    @FullProfile
     @ParameterizedTest
     @ValueSource(strings = {"cpu", "cuda"})
     @Timeout(value = 180, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)

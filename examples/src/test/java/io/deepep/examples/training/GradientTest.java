@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.within;
 import io.deepep.Device;
 import io.deepep.ExpertGroup;
 import io.deepep.Tensor;
+import io.deepep.testing.FullProfile;
 import java.lang.foreign.MemorySegment;
 import java.util.HashMap;
 import java.util.List;
@@ -47,6 +48,7 @@ final class GradientTest {
         assertClose(gradients(1, Ranks.device("cuda")), gradients(1, Device.cpu()));
     }
 
+    @FullProfile
     @ParameterizedTest
     @ValueSource(strings = {"cpu", "cuda"})
     void everyWeightsGradientIsTheSlopeOfTheLoss(String device) {
