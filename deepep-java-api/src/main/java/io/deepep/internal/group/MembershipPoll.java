@@ -72,6 +72,9 @@ record MembershipPoll(boolean anyWaits, List<Integer> leaving, Optional<MoeExcep
     private static MoeException objection(List<Integer> leaving, long code) {
         String message = "%s cannot leave: no rank that stays holds expert %d of set %d"
                 .formatted(Ranks.name(leaving), code % MoeConfig.MAX_EXPERTS, code / MoeConfig.MAX_EXPERTS);
+        if (code < MoeConfig.MAX_EXPERTS) {
+            message += ", the default set; if nothing uses that set, move its experts with the group's setPlacement";
+        }
         return new MoeException(Kind.BAD_INPUT, Remedy.CONTINUE, leaving, message, null);
     }
 

@@ -91,7 +91,7 @@ class GrowingTest {
                 Failure.of(first.group()::leave)
                         .is(Kind.BAD_INPUT, Remedy.CONTINUE)
                         .concerns(1, 2)
-                        .mentions("expert 5");
+                        .mentions("expert 5 of set 0, the default set");
             }
             if (first.index() == 1) {
                 first.group().leave();
