@@ -88,6 +88,7 @@
                   <exclude>io.deepep.Dispatch#withRowIndex(io.deepep.Tensor)</exclude>
                   <exclude>io.deepep.Dispatch#withScaleBlocks()</exclude>
                   <exclude>io.deepep.ExpertGroup#allocatePitched(io.deepep.DataType,int,int)</exclude>
+                  <exclude>io.deepep.ExpertGroup#continues(io.deepep.ExpertGroup)</exclude>
                   <exclude>io.deepep.ExpertGroup#hostBarrier()</exclude>
                   <exclude>io.deepep.ExpertGroup#isRankWaiting()</exclude>
                   <exclude>io.deepep.ExpertGroup#leave()</exclude>
@@ -104,6 +105,7 @@
                   <exclude>io.deepep.PeerPath#usesGpuDirect()</exclude>
                   <exclude>io.deepep.Route#droppedSlots()</exclude>
                   <exclude>io.deepep.Route#tokenRows()</exclude>
+                  <exclude>io.deepep.Tensor#overlaps(io.deepep.Tensor)</exclude>
                   <!-- The default choice of a replica no longer follows from a token's ids. -->
                   <exclude>io.deepep.Placement#defaultKey(int[])</exclude>
                 </excludes>

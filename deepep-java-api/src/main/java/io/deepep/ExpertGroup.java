@@ -457,6 +457,12 @@ public interface ExpertGroup extends AutoCloseable {
     boolean isRankWaiting();
 
     /**
+     * Returns whether this group is the other, or is linked to it by calls of {@link #recover()} and {@link #admit} alone. If not, this
+     * rank was out of the job in between, and what it has kept may be out of date. Either group may be closed.
+     */
+    boolean continues(ExpertGroup earlier);
+
+    /**
      * Leaves on purpose, and closes this group. A rank calls this where the members that stay call {@link #admit}, which
      * gives them a new group without it, and no failure. Before that, all ranks must change to placements in which the
      * members that stay hold this rank's experts.

@@ -129,6 +129,9 @@ public interface Tensor extends AutoCloseable {
      */
     Tensor transposed();
 
+    /** Returns whether an element of this tensor shares memory with one of the other. The gaps between rows do not count. */
+    boolean overlaps(Tensor other);
+
     /**
      * Gives memory that a group allocated back to that group. The memory is reused only after the group's calls that
      * use it have finished, on any stream, and after the work already on the group's current stream. Calls refuse the

@@ -92,12 +92,15 @@ record Agreement(ExpertGroup group) {
         return (int) group.members().stream().mapToLong(rank -> all[rank]).max().orElseThrow();
     }
 
+    List<Integer> membersWhere(boolean own) {
+        long[] all = gather(own ? 1 : 0);
+        return group.members().stream().filter(rank -> all[rank] != 0).toList();
+    }
+
     /** Throws on all ranks if any has a failure. */
     void share(Outcome outcome) {
         Throwable own = outcome.failure();
-        long[] hasFailed = gather(own == null ? 0 : 1);
-        List<Integer> failed =
-                group.members().stream().filter(rank -> hasFailed[rank] != 0).toList();
+        List<Integer> failed = membersWhere(own != null);
         if (!failed.isEmpty()) {
             String message = textOf(failed.getFirst(), own == null ? "" : describe(own));
             boolean isEverywhere = failed.size() == group.members().size();

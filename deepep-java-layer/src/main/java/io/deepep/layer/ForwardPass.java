@@ -69,9 +69,9 @@ public final class ForwardPass implements AutoCloseable {
         Device device = step.layer().group().device();
         Views.requireTokens("dy", dy, device, x.rows(), x.columns(), x.type());
         Views.requireTokens("dx", dx, device, x.rows(), x.columns(), x.type(), DataType.F32);
-        if (x.rows() > 0 && (dx.equals(x) || dx.equals(dy))) {
+        if (dx.overlaps(x) || dx.overlaps(dy)) {
             throw new IllegalArgumentException(
-                    "dx is %s itself, but must not overlap it".formatted(dx.equals(x) ? "x" : "dy"));
+                    "dx overlaps %s; give dx memory of its own".formatted(dx.overlaps(x) ? "x" : "dy"));
         }
         try (ForwardPass _ = this) {
             new Backward(step, route, layer.isAccumulating()).run(dy, dx);

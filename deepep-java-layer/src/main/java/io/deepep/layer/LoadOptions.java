@@ -66,7 +66,7 @@ public final class LoadOptions {
 
     /**
      * Returns a copy for a rank that was admitted to a running group. It loads where the other members call {@link MoeLayer#resume},
-     * and takes the placement of their layer's set.
+     * and takes the placement of their layer's set. It gets the weights that they hold from them, and reads only the others.
      *
      * @param experts the set that {@link ExpertGroup#expertSet} finds for the number of their {@link MoeLayer#experts}
      */

@@ -50,6 +50,11 @@ final class Loading implements AutoCloseable {
     }
 
     static LayerState resume(ExpertGroup group, LayerState earlier) {
+        if (!group.continues(earlier.group())) {
+            throw new IllegalArgumentException(
+                    "the group did not come from the layer's group through recover and admit, so the weights may be out"
+                            + " of date; after rejoin, load the layer again with LoadOptions.rejoining");
+        }
         ExpertSet set = group.expertSet(earlier.experts().number());
         try (var loading = new Loading(group, earlier.origin(), LoadOptions.DEFAULT.rejoining(set))) {
             loading.block = earlier.block();
@@ -88,7 +93,9 @@ final class Loading implements AutoCloseable {
             GroupedGemms.on(group.stream());
         });
         var state = new LayerState(group, set, known, origin, Objects.requireNonNull(memory));
-        readInRounds(state, isLoaded);
+        var held = new HeldWeights(state, agreement.membersWhere(isLoaded));
+        held.copyToNewRanks();
+        readInRounds(state, held, isLoaded);
         if (!set.lostExperts().isEmpty()
                 && options.rejoined != null
                 && !group.config().dropsLostSlots()) {
@@ -142,7 +149,7 @@ final class Loading implements AutoCloseable {
                 .orElseThrow();
     }
 
-    private void readInRounds(LayerState state, boolean isLoaded) {
+    private void readInRounds(LayerState state, HeldWeights held, boolean isLoaded) {
         BlockTensors weights = state.memory().weights();
         Placement placement = state.experts().placement();
         int[] own = isLoaded ? new int[0] : placement.expertsOn(group.rank());
@@ -151,7 +158,7 @@ final class Loading implements AutoCloseable {
                 + weights.common().stream().mapToLong(Stack::bytesOfOneExpert).sum();
         agreement.run(() -> {
             for (Stack stack : isLoaded ? List.<Stack>of() : weights.common()) {
-                read(state, 0, stack, 0, total);
+                read(held, 0, stack, 0, total);
             }
         });
         int perRound = Math.clamp(ROUND_BYTES / expertBytes, 1, Placement.MAX_REPLICAS);
@@ -159,14 +166,16 @@ final class Loading implements AutoCloseable {
             int first = round * perRound;
             agreement.run(() -> {
                 for (int id = first; id < Math.min(own.length, first + perRound); id++) {
-                    read(state, own[id], weights.routed(), id, total);
+                    read(held, own[id], weights.routed(), id, total);
                 }
             });
         }
     }
 
-    private void read(LayerState state, int expert, Stack stack, int localId, long totalBytes) throws IOException {
-        reader.read(state.block(), expert, stack, localId, group.stream());
+    private void read(HeldWeights held, int expert, Stack stack, int localId, long totalBytes) throws IOException {
+        if (!held.has(stack, expert)) {
+            reader.read(Objects.requireNonNull(block), expert, stack, localId, group.stream());
+        }
         loadedBytes += stack.bytesOfOneExpert();
         options.progress.update(loadedBytes, totalBytes);
     }

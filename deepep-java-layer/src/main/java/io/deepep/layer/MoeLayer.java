@@ -152,8 +152,8 @@ public final class MoeLayer implements AutoCloseable {
 
     private ForwardPass train(@Nullable Workspace workspace, Tensor x, Tensor y) {
         var _ = state().gradients();
-        if (x.rows() > 0 && y.equals(x)) {
-            throw new IllegalArgumentException("y is x itself, but the backward pass needs x");
+        if (y.overlaps(x)) {
+            throw new IllegalArgumentException("y overlaps x, which the backward pass needs; give y memory of its own");
         }
         Step step = begin(workspace, x, y, true);
         try {
@@ -264,6 +264,8 @@ public final class MoeLayer implements AutoCloseable {
      * In a group that {@linkplain MoeConfig.Builder#dropLostSlots drops lost slots}, they stay lost until the next {@link #rebalance}.
      * Open passes and accumulated gradients are dropped. The call synchronises.
      *
+     * @throws IllegalArgumentException unless the group {@linkplain ExpertGroup#continues continues} the layer's. A rank that has
+     *     rejoined loads the layer again, with {@link LoadOptions#rejoining}
      * @throws IllegalStateException on every rank, if {@link MoeConfig.Builder#maxExpertsPerRank} leaves too little room
      * @throws CheckpointException on every rank, if an expert cannot be reloaded. The call may then be repeated
      */

@@ -140,7 +140,10 @@ final class BackwardTest {
             MoeLayer layer = rank.layer(model, trainable());
             Workspace workspace = Workspace.open(rank.group, steps);
             Batch batch = Batch.of(rank, model);
-            assertThatThrownBy(() -> layer.forwardForTraining(batch.x, batch.x)).hasMessageContaining("y is x itself");
+            Tensor sameAsX = batch.x.sliceRows(0, batch.x.rows());
+            assertThatThrownBy(() -> layer.forwardForTraining(batch.x, sameAsX)).hasMessageContaining("y overlaps x");
+            assertThatThrownBy(() -> layer.forwardForTraining(batch.x.sliceRows(0, 2), batch.x.sliceRows(1, 2)))
+                    .hasMessageContaining("y overlaps x");
             ForwardPass pass = layer.forwardForTraining(workspace, batch.x, batch.y);
             assertThatThrownBy(() -> layer.forwardForTraining(workspace, batch.x, batch.y))
                     .hasMessageContaining("which is the most");
@@ -148,7 +151,9 @@ final class BackwardTest {
                     .hasMessageContaining("while a pass is open");
             assertThatThrownBy(() -> pass.backward(batch.dy.sliceRows(0, 1), batch.dx))
                     .hasMessageContaining("dy is");
-            assertThatThrownBy(() -> pass.backward(batch.dy, batch.x)).hasMessageContaining("dx is x itself");
+            assertThatThrownBy(() -> pass.backward(batch.dy, sameAsX)).hasMessageContaining("dx overlaps x");
+            assertThatThrownBy(() -> pass.backward(batch.dy, batch.dy.sliceRows(0, batch.dy.rows())))
+                    .hasMessageContaining("dx overlaps dy");
             pass.backward(batch.dy, batch.dx);
             assertThatThrownBy(() -> pass.backward(batch.dy, batch.dx)).hasMessageContaining("the pass is closed");
             layer.forwardForTraining(workspace, batch.x, batch.y).close();

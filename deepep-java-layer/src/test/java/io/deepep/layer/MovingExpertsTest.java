@@ -114,16 +114,75 @@ final class MovingExpertsTest {
         });
     }
 
+    @ParameterizedTest
+    @MethodSource(ThreadRanks.DEVICES)
+    void aRankThatRejoinsGetsTheTrainedRouterSharedExpertAndReplicas(Device device) throws IOException {
+        var stored = new TestModel(Family.DEEPSEEK_V3, DataType.BF16, 1);
+        var trained = new TestModel(Family.DEEPSEEK_V3, DataType.BF16, 2);
+        MoeCheckpoint checkpoint = MoeCheckpoint.open(TestCheckpoint.write(stored, Form.SHARDS, folder));
+        Placement replicated = Placement.of(TestModel.EXPERTS, new int[][] {{0, 1, 2}, {3, 4, 5}, {5, 0, 1}});
+        ThreadRanks.check(device, 3, stored.steps().groupConfig(3).maxExpertsPerRank(3), rank -> {
+            MoeLayer layer = rank.keep(
+                    MoeLayer.load(rank.group, checkpoint, LAYER, LoadOptions.DEFAULT.withPlacement(replicated)));
+            for (Weight weight : trained.block.weights()) {
+                int[] experts = weight.isRouted() ? replicated.expertsOn(rank.index) : new int[1];
+                for (int id = 0; id < experts.length; id++) {
+                    rank.write(layer.weight(weight, id), trained.values(weight, experts[id]));
+                }
+            }
+            loseLastRank(rank, layer);
+            if (rank.index != 2) {
+                layer.resume(rank.group);
+            }
+            rank.meet();
+            layer = readmitLastRank(rank, layer, checkpoint);
+
+            assertThat(layer.experts().placement()).isEqualTo(replicated);
+            Numbers.assertClose(
+                    "y", rank.forward(layer, trained.type, trained.x), trained.forward(trained.x), trained.type);
+        });
+    }
+
+    @Test
+    void aRankThatRejoinsCannotResumeTheLayerThatItKept() {
+        var model = new TestModel(Family.OLMOE, DataType.BF16, 1);
+        ThreadRanks.check(Device.cpu(), 2, model.steps().groupConfig(2), rank -> {
+            MoeLayer layer = rank.layer(model, LoadOptions.DEFAULT);
+            rank.meet();
+            if (rank.index == 1) {
+                rank.group.close();
+            } else {
+                rank.group = rank.group.recover();
+            }
+            rank.meet();
+            if (rank.index == 1) {
+                rank.rejoin();
+                assertThatThrownBy(() -> layer.resume(rank.group)).hasMessageContaining("LoadOptions.rejoining");
+                layer.close();
+            } else {
+                admitAll(rank);
+                layer.resume(rank.group);
+            }
+            MoeLayer current =
+                    rank.index == 1 ? rank.layer(model, LoadOptions.DEFAULT.rejoining(rank.group.expertSet(1))) : layer;
+            Numbers.assertClose("y", rank.forward(current, model.type, model.x), model.forward(model.x), model.type);
+        });
+    }
+
+    private static void admitAll(TestRank rank) {
+        for (int poll = 0; poll < 3000 && rank.group.members().size() < rank.group.ranks(); poll++) {
+            LockSupport.parkNanos(10_000_000);
+            rank.group = rank.group.admit();
+        }
+    }
+
     private static MoeLayer readmitLastRank(TestRank rank, MoeLayer layer, MoeCheckpoint checkpoint) {
         if (rank.index == 2) {
             rank.rejoin();
             return rank.keep(MoeLayer.load(
                     rank.group, checkpoint, LAYER, LoadOptions.DEFAULT.rejoining(rank.group.expertSet(1))));
         }
-        for (int poll = 0; poll < 3000 && rank.group.members().size() < 3; poll++) {
-            LockSupport.parkNanos(10_000_000);
-            rank.group = rank.group.admit();
-        }
+        admitAll(rank);
         layer.resume(rank.group);
         return layer;
     }

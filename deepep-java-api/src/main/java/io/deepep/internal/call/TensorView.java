@@ -168,7 +168,9 @@ public final class TensorView implements Tensor {
         }
     }
 
-    boolean overlaps(TensorView other) {
+    @Override
+    public boolean overlaps(Tensor tensor) {
+        TensorView other = from("other", tensor);
         return runs != null && other.runs != null && Overlap.exists(runs, other.runs) && hasAddressSpaceOf(other);
     }
 
@@ -289,7 +291,6 @@ public final class TensorView implements Tensor {
 
     @Override
     public TensorView transposed() {
-
         return new TensorView(memory, onDevice, type, shape.transposed(), lease, false);
     }
 

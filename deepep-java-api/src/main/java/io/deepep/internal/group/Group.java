@@ -353,6 +353,11 @@ final class Group implements ExpertGroup {
     }
 
     @Override
+    public boolean continues(ExpertGroup earlier) {
+        return earlier instanceof Group other && other.lifecycle.equals(lifecycle);
+    }
+
+    @Override
     public void leave() {
         Optional<MoeException> objection;
         try {
