@@ -83,6 +83,8 @@
                   <exclude>io.deepep.Combine#quantized(io.deepep.Quantization)</exclude>
                   <exclude>io.deepep.DeviceStream#allocate(io.deepep.DataType,int,int)</exclude>
                   <exclude>io.deepep.DeviceStream#cast(io.deepep.Tensor,io.deepep.Tensor)</exclude>
+                  <exclude>io.deepep.DeviceStream#captureId()</exclude>
+                  <exclude>io.deepep.DeviceStream#checkBeforeReplay(java.lang.Runnable)</exclude>
                   <exclude>io.deepep.DeviceStream#dequantize(io.deepep.Tensor,io.deepep.Tensor,io.deepep.Tensor)</exclude>
                   <exclude>io.deepep.DeviceStream#quantize(io.deepep.Quantization,io.deepep.Tensor,io.deepep.Tensor,io.deepep.Tensor)</exclude>
                   <exclude>io.deepep.Dispatch#withRowIndex(io.deepep.Tensor)</exclude>
@@ -93,6 +95,7 @@
                   <exclude>io.deepep.ExpertGroup#isRankWaiting()</exclude>
                   <exclude>io.deepep.ExpertGroup#leave()</exclude>
                   <exclude>io.deepep.ExpertGroup#reduceScatter(io.deepep.Tensor,io.deepep.Tensor)</exclude>
+                  <exclude>io.deepep.ExpertGroup#refusedCalls()</exclude>
                   <exclude>io.deepep.ExpertGroup#transfer(io.deepep.Transfer)</exclude>
                   <exclude>io.deepep.ExpertGroup#tryAllocate(io.deepep.DataType,int,int)</exclude>
                   <exclude>io.deepep.Gate#rankedByLogit()</exclude>

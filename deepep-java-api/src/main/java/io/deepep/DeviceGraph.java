@@ -13,8 +13,8 @@ public interface DeviceGraph extends AutoCloseable {
      * Enqueues the recorded work on the stream that it was captured on, without allocating. If the graph holds calls of
      * normal mode or of a lane, the replay runs in order with the other calls of that mode or lane.
      *
-     * @throws IllegalStateException if the graph or something that it uses is closed, or if its stream is being
-     *     captured
+     * @throws IllegalStateException if the graph or something that it uses is closed, if one of its calls reads a tensor with a
+     *     row for each local expert and the rank's number of experts has changed, or if its stream is being captured
      */
     void replay();
 

@@ -1,5 +1,7 @@
 package io.deepep;
 
+import java.util.OptionalLong;
+
 /**
  * A queue of work that a device runs in order, with the few operations that a program needs around dispatch
  * and combine. On a GPU it is a CUDA stream, and work on different streams may overlap. On the CPU the same operations
@@ -123,6 +125,16 @@ public interface DeviceStream extends AutoCloseable {
      * same calls. For that purpose, tensors that the library did not allocate count as the host's, and the others as the GPU's.
      */
     DeviceGraph capture(Runnable work);
+
+    /** Returns a number that identifies the capture that this stream is part of, or nothing if its work runs as usual. */
+    OptionalLong captureId();
+
+    /**
+     * Adds a check to the graph that {@link #capture} is recording, for work that is right only while something on the host stays as it
+     * is. The check runs when the capture ends and before each replay, and refuses them by throwing. Outside such a capture, this method
+     * does nothing.
+     */
+    void checkBeforeReplay(Runnable check);
 
     /**
      * Closes the stream. One from {@link ExpertGroup#newStream} is destroyed once its work is done. A CUDA stream that

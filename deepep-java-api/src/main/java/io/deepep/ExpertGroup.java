@@ -406,6 +406,13 @@ public interface ExpertGroup extends AutoCloseable {
     void check();
 
     /**
+     * Returns how often this group has thrown because a call of the sequence had bad input or found a window full. Code that adds up
+     * the results of several calls can tell from it whether its caller has caught such a failure in between. A replay on the CPU, which
+     * throws only at its end, does not count.
+     */
+    long refusedCalls();
+
+    /**
      * Returns a snapshot of this rank's counters. Any thread may call this. It never waits, so work that is running may
      * be counted in part. A group that {@link #recover()} or {@link #admit} has replaced answers for its successor, so a
      * thread that watches can keep the first group that it was given.

@@ -18,6 +18,9 @@ public final class Operands {
 
         /** Records that a capture uses a lease, which the caller has retained. */
         void add(Queue queue, long capture, Lease lease);
+
+        /** Makes the capture's graph run a check before each replay. */
+        void addCheck(long capture, Runnable check);
     }
 
     private enum Access {
@@ -172,6 +175,10 @@ public final class Operands {
     private void noteUses(Queue queue, StreamUses.Work user) {
         long capture = captures.captureOf(queue);
         for (int index = 0; index < count; index++) {
+            TensorView tensor = operands.get(index).tensor;
+            if (capture != Queue.NOT_CAPTURING && tensor != null && tensor.hasRowPerExpert()) {
+                captures.addCheck(capture, tensor::requireExpertsOfCapture);
+            }
             Lease lease = operands.get(index).lease;
             if (lease != null && capture == Queue.NOT_CAPTURING) {
                 lease.streamUses().add(user, queue);

@@ -122,10 +122,39 @@ public final class TensorView implements Tensor {
         return descriptor;
     }
 
+    /** Makes those of a call's checks that do not depend on the call: that this thread may read the tensor, or write it. */
+    public void requireUsable(String name, boolean written) {
+        var _ = descriptor(name, written);
+        if (!isEmpty()) {
+            requireAccessible(name);
+        }
+    }
+
+    private void requireAccessible(String name) {
+        if (!memory.isAccessibleBy(Thread.currentThread())) {
+            throw new IllegalArgumentException(
+                    name + " views an arena that is confined to another thread; use Arena.ofShared");
+        }
+    }
+
     /** Marks the tensor as having a row for each local expert, so that it is refused once their number has changed. */
     public TensorView withRowPerExpert(IntSupplier experts) {
         localExperts = experts;
         return this;
+    }
+
+    boolean hasRowPerExpert() {
+        return localExperts != null;
+    }
+
+    /** A captured kernel keeps the tensor's number of rows, and so would miss some experts or find stale ones. */
+    void requireExpertsOfCapture() {
+        int experts = Objects.requireNonNull(localExperts).getAsInt();
+        if (experts != shape.rows()) {
+            throw new IllegalStateException(
+                    "the graph was captured for %d local experts, but the rank now holds %d; capture it again"
+                            .formatted(shape.rows(), experts));
+        }
     }
 
     private void requireOpen(String name) {
@@ -162,9 +191,8 @@ public final class TensorView implements Tensor {
         }
         if (memory.isAccessibleBy(OTHER_THREAD)) {
             hold.add(memory);
-        } else if (!memory.isAccessibleBy(Thread.currentThread())) {
-            throw new IllegalArgumentException(
-                    name + " views an arena that is confined to another thread; use Arena.ofShared");
+        } else {
+            requireAccessible(name);
         }
     }
 

@@ -46,6 +46,7 @@ public final class GroupExpertSet implements ExpertSet {
     private final SetLoad load;
     private final ExpertSetMemory memory;
     private volatile OpenSets.Entry entry;
+    private volatile int localExperts;
 
     /** This rank's load when the set was last balanced. */
     private volatile long[] balancedLoad;
@@ -61,6 +62,7 @@ public final class GroupExpertSet implements ExpertSet {
         this.context = context;
         this.owner = owner;
         this.entry = entry;
+        localExperts = entry.placement().expertsOn(context.publicRank()).length;
         lease = block.lease();
         balancedLoad = new long[entry.placement().experts()];
         load = new SetLoad(copies, earlierLoad, entry.placement().expertsOn(context.publicRank()));
@@ -83,6 +85,7 @@ public final class GroupExpertSet implements ExpertSet {
         writeTable(idle, next);
         load.setHeld(next.expertsOn(context.publicRank()));
         entry = entryWith(next);
+        localExperts = next.expertsOn(context.publicRank()).length;
     }
 
     private void writeTable(Queue idle, Placement placement) {
@@ -133,7 +136,7 @@ public final class GroupExpertSet implements ExpertSet {
 
     /** Returns how many experts this rank holds now. */
     public int localExperts() {
-        return placement().expertsOn(context.publicRank()).length;
+        return localExperts;
     }
 
     /** Returns this rank's load since the set was last balanced. */

@@ -294,6 +294,11 @@ final class Group implements ExpertGroup {
         lifetime.run(checkAll);
     }
 
+    @Override
+    public long refusedCalls() {
+        return failures.refusedCalls();
+    }
+
     private void checkAll() {
         calls.check();
         lanes.check();

@@ -22,6 +22,7 @@ import io.deepep.transport.TransportException;
 import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.LongPredicate;
 import org.jspecify.annotations.Nullable;
 
@@ -51,6 +52,7 @@ public final class FailureMonitor {
     private volatile @Nullable MoeException ownFailure;
 
     private volatile boolean brokenWasReported;
+    private final AtomicLong refusedCalls = new AtomicLong();
 
     public FailureMonitor(RankContext context, Lifetime lifetime) {
         this.context = context;
@@ -222,7 +224,17 @@ public final class FailureMonitor {
      */
     public void check(boolean seenByAllRanks) {
         requireUnbroken();
-        throwRefusal(hostStatus.takeRefused(), seenByAllRanks);
+        try {
+            throwRefusal(hostStatus.takeRefused(), seenByAllRanks);
+        } catch (MoeException refusal) {
+            refusedCalls.incrementAndGet();
+            throw refusal;
+        }
+    }
+
+    /** Returns how many refusals {@link #check(boolean)} has thrown. */
+    public long refusedCalls() {
+        return refusedCalls.get();
     }
 
     /** Works like {@link #check(boolean)}, for the refusals of a lane. */

@@ -6,6 +6,7 @@ import io.deepep.kernels.Queue;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -24,8 +25,13 @@ public final class GraphLeases implements Operands.Captures {
      *
      * @param freed memory that a capture allocated and this capture closed, such as a forward graph's route in the
      *     backward graph. Replays make and close it anew, so other graphs may use it for as long as this graph is open
+     * @param checks what must pass before each replay
      */
-    record OwnCapture(Thread thread, Set<Lease> used, Set<Lease> freed) {}
+    record OwnCapture(Thread thread, Set<Lease> used, Set<Lease> freed, Set<Runnable> checks) {
+        OwnCapture() {
+            this(Thread.currentThread(), new HashSet<>(), new HashSet<>(), new LinkedHashSet<>());
+        }
+    }
 
     private record CallersGraph(Queue.GraphLifetime lifetime, Set<Lease> retained) {}
 
@@ -45,13 +51,14 @@ public final class GraphLeases implements Operands.Captures {
 
     /** Runs the work of a capture that a queue has begun, and returns the leases that it used. */
     OwnCapture collectDuring(long capture, Runnable work) {
-        var own = new OwnCapture(Thread.currentThread(), new HashSet<>(), new HashSet<>());
+        var own = new OwnCapture();
         synchronized (this) {
             ownCaptures.put(capture, own);
             anyOwnCapture = true;
         }
         try {
             work.run();
+            own.checks.forEach(Runnable::run);
             return own;
         } finally {
             synchronized (this) {
@@ -74,6 +81,18 @@ public final class GraphLeases implements Operands.Captures {
                             + " choose the captured stream with setStream, or make this one wait for an event of it");
         }
         return capture;
+    }
+
+    boolean hasOwnCapture() {
+        return anyOwnCapture;
+    }
+
+    @Override
+    public synchronized void addCheck(long capture, Runnable check) {
+        OwnCapture own = ownCaptures.get(capture);
+        if (own != null) {
+            own.checks.add(check);
+        }
     }
 
     private synchronized boolean isCapturingThread() {

@@ -4,7 +4,6 @@ import io.deepep.DeviceGraph;
 import io.deepep.internal.call.Lease;
 import io.deepep.internal.call.StreamUses;
 import io.deepep.kernels.Queue;
-import java.util.Set;
 
 /**
  * The implementation of {@link DeviceGraph}. A replay runs in order with the sequences whose calls the graph holds
@@ -25,7 +24,10 @@ final class QueueGraph implements DeviceGraph {
     private final long streamChanges;
     private final Runnable enqueue = this::enqueue;
     private long capture;
-    private GraphLeases.OwnCapture collected = new GraphLeases.OwnCapture(Thread.currentThread(), Set.of(), Set.of());
+    private GraphLeases.OwnCapture collected = new GraphLeases.OwnCapture();
+
+    /** On the CPU these are known only after the first replay. */
+    private Runnable[] checks = {};
 
     QueueGraph(QueueStream stream, Runnable work) {
         this.stream = stream;
@@ -50,6 +52,7 @@ final class QueueGraph implements DeviceGraph {
                 stream.queue().widenCapture();
             }
             collected = stream.graphs().collectDuring(capture, work);
+            checks = collected.checks().toArray(Runnable[]::new);
         }
     }
 
@@ -67,6 +70,9 @@ final class QueueGraph implements DeviceGraph {
 
     private void enqueue() {
         requireNotCapturing("a replay");
+        for (Runnable check : checks) {
+            check.run();
+        }
         int retained = 0;
         lease.retain("the graph");
         try {

@@ -18,6 +18,8 @@ import io.deepep.kernels.BackendException;
 import io.deepep.kernels.Queue;
 import io.deepep.kernels.QueueEvent;
 import java.time.Duration;
+import java.util.Objects;
+import java.util.OptionalLong;
 import java.util.function.Consumer;
 
 /**
@@ -182,6 +184,28 @@ public record QueueStream(
     public DeviceGraph capture(Runnable work) {
         requireOpen();
         return lifetime().get(() -> new QueueGraph(this, work));
+    }
+
+    @Override
+    public OptionalLong captureId() {
+        requireOpen();
+        lifetime().enterOrThrow();
+        try {
+            long capture = queue.captureId();
+            return capture == Queue.NOT_CAPTURING ? OptionalLong.empty() : OptionalLong.of(capture);
+        } catch (BackendException e) {
+            throw lifetime().failure(e);
+        } finally {
+            lifetime().exit();
+        }
+    }
+
+    @Override
+    public void checkBeforeReplay(Runnable check) {
+        Objects.requireNonNull(check, "check");
+        if (graphs().hasOwnCapture()) {
+            captureId().ifPresent(capture -> graphs().addCheck(capture, check));
+        }
     }
 
     @Override

@@ -4,9 +4,11 @@ import static io.deepep.DataType.BF16;
 import static io.deepep.DataType.I32;
 import static io.deepep.contract.harness.Backend.ONE_BUILD;
 import static io.deepep.contract.settings.Tags.MEMCHECK;
+import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.deepep.DeviceGraph;
+import io.deepep.DeviceStream;
 import io.deepep.MoeException.Kind;
 import io.deepep.MoeException.Remedy;
 import io.deepep.Placement;
@@ -21,7 +23,10 @@ import io.deepep.contract.tensors.Expected;
 import io.deepep.contract.tensors.GuardedTensor;
 import io.deepep.contract.tensors.Memory;
 import io.deepep.contract.tensors.Spacing;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.OptionalLong;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Tag;
 
@@ -96,6 +101,35 @@ class GraphTest {
             if (backend.isCuda()) {
                 assertThatIllegalStateException().isThrownBy(first::replay).withMessageContaining("is closed");
             }
+        });
+    }
+
+    @BackendTest(ONE_BUILD)
+    void aCheckThatWasAddedInTheCaptureRefusesReplaysWhileItFails(Backend backend) {
+        backend.job(1).run(rank -> {
+            DeviceStream stream = rank.group().stream();
+            EchoLayer layer = new EchoLayer(rank, 3);
+            var isStale = new AtomicBoolean();
+            var captures = new ArrayList<OptionalLong>();
+            DeviceGraph graph = Graphs.capture(rank, () -> {
+                captures.add(stream.captureId());
+                stream.checkBeforeReplay(() -> {
+                    if (isStale.get()) {
+                        throw new IllegalStateException("stale");
+                    }
+                });
+                layer.enqueue();
+            });
+            graph.replay();
+            assertThat(captures.getFirst()).isPresent();
+            assertThat(stream.captureId()).isEmpty();
+
+            isStale.set(true);
+            assertThatIllegalStateException().isThrownBy(graph::replay).withMessage("stale");
+            isStale.set(false);
+            layer.loadNewInputs();
+            graph.replay();
+            layer.verify();
         });
     }
 
