@@ -229,7 +229,7 @@ final class ArchitectureTest {
         forbid(TRANSPORT, KERNELS, API, INTERNAL, CLI);
     }
 
-    /** Only the GEMMs reach below the public API, and then only for the device. */
+    /** Only the GEMMs reach below the public API, for the device, and one class for the checks of tensors. */
     @Test
     void layerUsesTheExchangeAsAnyProgramWould() {
         forbid(LAYER, TRANSPORT, "io.deepep.internal.normal", "io.deepep.internal.lane", "io.deepep.internal.group");
@@ -238,6 +238,8 @@ final class ArchitectureTest {
                 .resideInAPackage(LAYER)
                 .and()
                 .resideOutsideOfPackages("io.deepep.layer.gemm", "io.deepep.layer.kernels..")
+                .and()
+                .doNotHaveFullyQualifiedName("io.deepep.layer.Views")
                 .should()
                 .dependOnClassesThat()
                 .resideInAnyPackage(KERNELS, "io.deepep.internal.call", "io.deepep.internal.stream")

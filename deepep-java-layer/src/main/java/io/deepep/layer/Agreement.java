@@ -125,7 +125,8 @@ record Agreement(ExpertGroup group) {
         return all;
     }
 
-    private String textOf(int rank, String own) {
+    /** Returns one rank's text on all ranks. */
+    String textOf(int rank, String own) {
         byte[] bytes = Arrays.copyOf(own.getBytes(StandardCharsets.UTF_8), MESSAGE_BYTES);
         group.broadcast(Tensor.of(MemorySegment.ofArray(bytes), DataType.U8, 1, MESSAGE_BYTES), rank);
         group.synchronize();

@@ -16,6 +16,9 @@ import io.deepep.layer.gemm.RowBlocks;
 record Backward(Step step, Route route, boolean accumulates) {
     void run(Tensor dy, Tensor dx) {
         routedExperts(dy, dx);
+        if (step.buffers().isTooLarge()) {
+            return;
+        }
         router(dx);
         Stack shared = step.layer().weights().shared();
         Stack gradients = step.layer().gradients().shared();

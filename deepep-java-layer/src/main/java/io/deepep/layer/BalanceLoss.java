@@ -25,12 +25,12 @@ final class BalanceLoss {
 
     static double add(Step step, float coefficient) {
         ExpertGroup group = step.layer().group();
+        group.synchronize(); // This throws if the batch was refused, in which case it may have no logits.
         Tensor ids = step.get(Buffer.IDS);
         Tensor scores = step.get(Buffer.SCORE_GRADIENTS);
         step.stream()
                 .gate(Gating.ofGivenIds(step.block().gate(), step.get(Buffer.LOGITS), ids, step.get(Buffer.WEIGHTS))
                         .withScores(scores));
-        group.synchronize();
         try (Arena arena = Arena.ofShared()) {
             Tensor hostIds = Views.onHostLike(arena, ids);
             Tensor hostScores = Views.onHostLike(arena, scores);

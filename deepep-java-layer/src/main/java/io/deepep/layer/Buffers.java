@@ -3,7 +3,9 @@ package io.deepep.layer;
 import io.deepep.DataType;
 import io.deepep.Tensor;
 import java.util.EnumMap;
+import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import org.jspecify.annotations.Nullable;
 
 /** The buffers of one step. Each is taken when it is first needed, from a workspace or else from the window. */
@@ -15,6 +17,7 @@ final class Buffers implements AutoCloseable {
     private final @Nullable Workspace workspace;
     private final DataType tokenType;
     private final int tokens;
+    private final boolean isTooLarge;
     private int received;
 
     Buffers(LayerState layer, @Nullable Workspace workspace, Tensor x) {
@@ -22,6 +25,31 @@ final class Buffers implements AutoCloseable {
         this.workspace = workspace;
         tokenType = x.type();
         tokens = x.rows();
+        int groupLimit = layer.group().config().maxTokensPerRank();
+        int limit = workspace == null ? groupLimit : workspace.rowsOf(Buffer.IDS);
+        isTooLarge = tokens > (workspace != null && workspace.lane().isPresent() ? limit : groupLimit);
+        if (isTooLarge ? !takeSlotsFromWindow() : tokens > limit) {
+            close();
+            throw new IllegalArgumentException("x has %d rows, but may have at most %d".formatted(tokens, limit));
+        }
+    }
+
+    /** The exchange refuses a batch that is too large on all ranks, but even for that it needs tensors for the batch's slots. */
+    private boolean takeSlotsFromWindow() {
+        for (Buffer buffer : List.of(Buffer.IDS, Buffer.WEIGHTS, Buffer.WEIGHT_GRADIENTS)) {
+            Optional<Tensor> own = layer.group()
+                    .tryAllocate(buffer.type(layer.block(), tokenType), tokens, buffer.columns(layer.block()));
+            if (own.isEmpty()) {
+                return false;
+            }
+            taken.put(buffer, new Taken(own.get(), own.get()::close));
+        }
+        return true;
+    }
+
+    /** Returns whether the exchange will refuse the batch. A step then makes only the calls in which other ranks take part. */
+    boolean isTooLarge() {
+        return isTooLarge;
     }
 
     void setReceivedRows(int rows) {
@@ -36,11 +64,10 @@ final class Buffers implements AutoCloseable {
         return taken.containsKey(buffer);
     }
 
-    /** A batch that is too large for the workspace gets as far as the exchange, which can refuse it on all ranks. */
     private Taken take(Buffer buffer) {
         int rows = buffer.rows(tokens, received);
         Workspace pool = workspace;
-        if (pool != null && rows <= pool.rowsOf(buffer)) {
+        if (pool != null) {
             Tensor whole = pool.take(buffer);
             return new Taken(whole.sliceRows(0, rows), () -> pool.giveBack(buffer, whole));
         }

@@ -75,6 +75,9 @@ record Forward(Step step, boolean keeps) {
     }
 
     private void chooseExperts() {
+        if (step.buffers().isTooLarge()) {
+            return;
+        }
         Stack router = step.layer().weights().router();
         Tensor logits = step.get(Buffer.LOGITS);
         step.gemms().multiply(Gemm.of(RowBlocks.DENSE, step.x(), router.first(), logits));
@@ -96,7 +99,7 @@ record Forward(Step step, boolean keeps) {
 
     private Optional<Tensor> runSharedExpert() {
         Stack expert = step.layer().weights().shared();
-        if (expert == null) {
+        if (expert == null || step.buffers().isTooLarge()) {
             return Optional.empty();
         }
         boolean isFp8 = Buffer.hasFp8SharedRows(step.block());

@@ -1,6 +1,5 @@
 package io.deepep.layer;
 
-import io.deepep.DataType;
 import io.deepep.Device;
 import io.deepep.Route;
 import io.deepep.Tensor;
@@ -41,7 +40,12 @@ public final class ForwardPass implements AutoCloseable {
         if (!Float.isFinite(coefficient)) {
             throw new IllegalArgumentException("the coefficient is " + coefficient + ", but must be finite");
         }
-        return BalanceLoss.add(step, coefficient);
+        try {
+            return BalanceLoss.add(step, coefficient);
+        } catch (RuntimeException | Error e) {
+            step.buffers().release(Buffer.SCORE_GRADIENTS);
+            throw e;
+        }
     }
 
     /**
@@ -54,28 +58,35 @@ public final class ForwardPass implements AutoCloseable {
      */
     public void backward(Tensor dy, Tensor dx) {
         accumulate(dy, dx);
-        layer.setAccumulating(false);
+        layer.accumulation().end();
         step.layer().sumGradients();
         step.end(Phase.GRADIENT_SUMS);
     }
 
     /**
      * Works like {@link #backward}, for a micro-batch that is not the last. The weights' gradients are only added up on this rank, and
-     * are complete after the layer's next {@code backward}.
+     * are complete after the layer's next {@code backward}. A graph that holds this call must hold all of the step's micro-batches.
+     *
+     * @throws IllegalStateException if a call was refused since the step's first micro-batch, or if only some of the micro-batches are
+     *     in a graph. The pass stays open, and after {@link MoeLayer#discardGradients} it can be the first of a new step
      */
     public void accumulate(Tensor dy, Tensor dx) {
         requireOpen();
         Tensor x = step.x();
         Device device = step.layer().group().device();
-        Views.requireTokens("dy", dy, device, x.rows(), x.columns(), x.type());
-        Views.requireTokens("dx", dx, device, x.rows(), x.columns(), x.type(), DataType.F32);
+        Views.requireUsable("x", x, false);
+        Views.requireInput("dy", dy, device, x.rows(), x.columns(), x.type());
+        Views.requireResult("dx", dx, device, x.rows(), x.columns(), x.type());
         if (dx.overlaps(x) || dx.overlaps(dy)) {
             throw new IllegalArgumentException(
                     "dx overlaps %s; give dx memory of its own".formatted(dx.overlaps(x) ? "x" : "dy"));
         }
+        boolean adds = layer.accumulation().add(step.layer().group(), step.stream());
         try (ForwardPass _ = this) {
-            new Backward(step, route, layer.isAccumulating()).run(dy, dx);
-            layer.setAccumulating(true);
+            new Backward(step, route, adds).run(dy, dx);
+        } catch (RuntimeException | Error e) {
+            layer.accumulation().fail(adds);
+            throw e;
         }
     }
 

@@ -15,7 +15,73 @@ import java.util.function.Function;
 import java.util.stream.Stream;
 
 /** What a layer consists of in one group. A recovery replaces the group and the set, and keeps the rest. */
-record LayerState(ExpertGroup group, ExpertSet experts, MoeBlock block, Origin origin, LayerMemory memory) {
+final class LayerState {
+    private final ExpertGroup group;
+    private final ExpertSet experts;
+    private final MoeBlock block;
+    private final LayerMemory memory;
+    private final Runnable requireOwnPlacement = this::requireOwnPlacement;
+    private final Runnable requireNoReplicas = this::requireNoReplicas;
+    private Origin origin;
+
+    /** Where the weights are. It differs from the set's placement only if that was changed behind the layer's back. */
+    private volatile Placement placement;
+
+    private volatile boolean hasReplicas;
+
+    LayerState(ExpertGroup group, ExpertSet experts, MoeBlock block, Origin origin, LayerMemory memory) {
+        this.group = group;
+        this.experts = experts;
+        this.block = block;
+        this.origin = origin;
+        this.memory = memory;
+        placement = experts.placement();
+        hasReplicas = findsReplicas(group, placement);
+    }
+
+    private static boolean findsReplicas(ExpertGroup group, Placement placement) {
+        int[] held = group.members().stream()
+                .flatMapToInt(rank -> Arrays.stream(placement.expertsOn(rank)))
+                .toArray();
+        return Arrays.stream(held).distinct().count() < held.length;
+    }
+
+    ExpertGroup group() {
+        return group;
+    }
+
+    ExpertSet experts() {
+        return experts;
+    }
+
+    MoeBlock block() {
+        return block;
+    }
+
+    LayerMemory memory() {
+        return memory;
+    }
+
+    Origin origin() {
+        return origin;
+    }
+
+    void noteSave(String folder) {
+        origin = origin.savedTo(folder);
+    }
+
+    void requireOwnPlacement() {
+        if (!placement.equals(experts.placement())) {
+            throw new IllegalStateException("the placement of the layer's set was changed without moving the weights;"
+                    + " set it back, and call the layer's rebalance");
+        }
+    }
+
+    /** Makes a graph that holds a step on this stream check the placement too. */
+    void requireOwnPlacementInReplays(DeviceStream stream) {
+        stream.checkBeforeReplay(requireOwnPlacement);
+    }
+
     BlockTensors weights() {
         return memory.weights();
     }
@@ -28,11 +94,18 @@ record LayerState(ExpertGroup group, ExpertSet experts, MoeBlock block, Origin o
         return gradients;
     }
 
-    /** Gives {@code change} the routed experts' tensors, with the caller's after them and a loader for lost experts. */
+    /** Gives {@code change} the routed experts' weights, their gradients, the caller's tensors, and a loader for lost experts. */
     ExpertSet.Rebalanced move(List<Tensor> alongside, Function<ExpertTensors, ExpertSet.Rebalanced> change) {
         Stack routed = weights().routed();
-        Tensor[] all =
-                Stream.concat(routed.storage().stream(), alongside.stream()).toArray(Tensor[]::new);
+        BlockTensors gradients = memory.gradients();
+        Tensor[] all = Stream.of(
+                        routed.storage(),
+                        gradients == null
+                                ? List.<Tensor>of()
+                                : gradients.routed().storage(),
+                        alongside)
+                .flatMap(List::stream)
+                .toArray(Tensor[]::new);
         DeviceStream stream = group.stream();
         try (var reader = new WeightReader(origin)) {
             ExpertTensors.Loader loader = (expert, tensors) ->
@@ -44,6 +117,9 @@ record LayerState(ExpertGroup group, ExpertSet experts, MoeBlock block, Origin o
                 new Agreement(group).share(new Agreement.Outcome(refusal.getCause()));
             }
             throw refusal;
+        } finally {
+            placement = experts.placement();
+            hasReplicas = findsReplicas(group, placement);
         }
     }
 
@@ -69,14 +145,19 @@ record LayerState(ExpertGroup group, ExpertSet experts, MoeBlock block, Origin o
         if (group.members().size() > 1) {
             gradients.common().forEach(stack -> stack.storage().forEach(tensor -> group.sum(tensor, tensor)));
         }
-        Placement placement = experts.placement();
-        int[] held = group.members().stream()
-                .flatMapToInt(rank -> Arrays.stream(placement.expertsOn(rank)))
-                .toArray();
-        if (Arrays.stream(held).distinct().count() < held.length) {
+        if (hasReplicas) {
             Stack routed = gradients.routed();
             experts.sumReplicas(
                     ExpertTensors.stacked(routed.room(), routed.storage().toArray(Tensor[]::new)));
+        } else {
+            group.stream().checkBeforeReplay(requireNoReplicas);
+        }
+    }
+
+    private void requireNoReplicas() {
+        if (hasReplicas) {
+            throw new IllegalStateException(
+                    "the graph holds a backward pass, which cannot sum the replicas that the layer has now; run the pass without a graph");
         }
     }
 }

@@ -26,11 +26,11 @@ final class Loading implements AutoCloseable {
     private static final long ROUND_BYTES = 64L << 20;
 
     private final ExpertGroup group;
-    private final Origin origin;
     private final LoadOptions options;
     private final Agreement agreement;
-    private final WeightReader reader;
     private final Deque<Runnable> undo = new ArrayDeque<>();
+    private Origin origin;
+    private WeightReader reader;
     private @Nullable MoeBlock block;
     private @Nullable LayerMemory memory;
     private long loadedBytes;
@@ -49,13 +49,17 @@ final class Loading implements AutoCloseable {
         }
     }
 
-    static LayerState resume(ExpertGroup group, LayerState earlier) {
+    /** Finds a layer's set in a later group. */
+    static ExpertSet setIn(ExpertGroup group, LayerState earlier) {
         if (!group.continues(earlier.group())) {
             throw new IllegalArgumentException(
                     "the group did not come from the layer's group through recover and admit, so the weights may be out"
                             + " of date; after rejoin, load the layer again with LoadOptions.rejoining");
         }
-        ExpertSet set = group.expertSet(earlier.experts().number());
+        return group.expertSet(earlier.experts().number());
+    }
+
+    static LayerState resume(ExpertGroup group, ExpertSet set, LayerState earlier) {
         try (var loading = new Loading(group, earlier.origin(), LoadOptions.DEFAULT.rejoining(set))) {
             loading.block = earlier.block();
             loading.memory = earlier.memory();
@@ -92,8 +96,10 @@ final class Loading implements AutoCloseable {
             }
             GroupedGemms.on(group.stream());
         });
+        List<Integer> holders = agreement.membersWhere(isLoaded);
+        learnOfLatestSave(holders);
         var state = new LayerState(group, set, known, origin, Objects.requireNonNull(memory));
-        var held = new HeldWeights(state, agreement.membersWhere(isLoaded));
+        var held = new HeldWeights(state, holders);
         held.copyToNewRanks();
         readInRounds(state, held, isLoaded);
         if (!set.lostExperts().isEmpty()
@@ -103,6 +109,17 @@ final class Loading implements AutoCloseable {
         }
         undo.clear();
         return state;
+    }
+
+    /** A new rank must read what no member holds from the same save as they would. */
+    private void learnOfLatestSave(List<Integer> holders) {
+        String folder =
+                holders.isEmpty() ? Origin.NOT_SAVED : agreement.textOf(holders.getFirst(), origin.latestSave());
+        if (!folder.equals(Origin.NOT_SAVED)) {
+            origin = origin.savedTo(folder);
+            reader.close();
+            reader = new WeightReader(origin);
+        }
     }
 
     /** Freeing memory waits for the whole GPU, so no rank may start its next call meanwhile. */

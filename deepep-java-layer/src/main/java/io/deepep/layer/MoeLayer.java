@@ -6,6 +6,7 @@ import io.deepep.Device;
 import io.deepep.DeviceStream;
 import io.deepep.ExpertGroup;
 import io.deepep.ExpertSet;
+import io.deepep.ExpertTensors;
 import io.deepep.Lane;
 import io.deepep.MoeConfig;
 import io.deepep.Placement;
@@ -26,6 +27,7 @@ import java.util.Optional;
 import java.util.OptionalInt;
 import java.util.Set;
 import java.util.function.Consumer;
+import java.util.stream.IntStream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -52,13 +54,14 @@ public final class MoeLayer implements AutoCloseable {
     private record StreamGemms(DeviceStream stream, GroupedGemms gemms) {}
 
     private final Set<Buffers> openPasses = new HashSet<>();
+    private final Accumulation accumulation = new Accumulation();
     private volatile LayerState state;
     private volatile @Nullable StreamGemms lastGemms;
     private volatile Consumer<Phase> listener = _ -> {};
     private volatile boolean isClosed;
 
-    /** Whether the gradients hold micro-batches that have not been summed over the ranks. */
-    private boolean isAccumulating;
+    /** This rank's experts before a call of {@link #resume} that has not succeeded yet, but may have reloaded some. */
+    private int @Nullable [] heldBeforeResume;
 
     private MoeLayer(LayerState state) {
         this.state = state;
@@ -79,7 +82,7 @@ public final class MoeLayer implements AutoCloseable {
      * @throws IllegalArgumentException if the block or the placement does not fit the group's configuration
      */
     public static MoeLayer load(ExpertGroup group, MoeCheckpoint checkpoint, int layer, LoadOptions options) {
-        return new MoeLayer(Loading.load(group, new Origin.Stored(checkpoint, layer), options));
+        return new MoeLayer(Loading.load(group, new Origin.Stored(checkpoint, layer, Origin.NOT_SAVED), options));
     }
 
     /**
@@ -92,9 +95,11 @@ public final class MoeLayer implements AutoCloseable {
 
     /**
      * Saves the checkpoint that the layers came from, with their present weights in its types, so that {@code transformers} loads the
-     * result. The lowest member writes it, and needs all of the original's files. The call synchronises.
+     * result. The lowest member writes it, and needs all of the original's files. From then on, these layers reload lost experts from
+     * the target. The call synchronises.
      *
-     * @param target a folder on that member's host: a new one, the original's, or one with an earlier save of the same model
+     * @param target a folder on that member's host: a new one, the original's, or one with an earlier save of the same model. Such a
+     *     save must have no trained layer that this one would lack
      * @throws CheckpointException on every rank, if a file cannot be read or written. What the target held before stays whole
      * @throws IllegalArgumentException unless the layers are of one group and one checkpoint
      */
@@ -176,14 +181,16 @@ public final class MoeLayer implements AutoCloseable {
         LayerState layer = state();
         Device device = layer.group().device();
         DataType type = workspace == null ? Views.requireFloat("x's type", x.type()) : workspace.tokenType();
-        Views.requireTokens("x", x, device, x.rows(), layer.block().hidden(), type);
-        Views.requireTokens("y", y, device, x.rows(), layer.block().hidden(), type, DataType.F32);
+        Views.requireInput("x", x, device, x.rows(), layer.block().hidden(), type);
+        Views.requireResult("y", y, device, x.rows(), layer.block().hidden(), type);
         DeviceStream stream = layer.group().stream();
         if (workspace != null) {
             workspace.requireReady(layer, trains);
             stream = workspace.lane().map(Lane::stream).orElse(stream);
         }
-        return new Step(layer, x, new Buffers(layer, workspace, x), stream, gemmsOn(stream), listener);
+        layer.requireOwnPlacementInReplays(stream);
+        GroupedGemms gemms = gemmsOn(stream);
+        return new Step(layer, x, new Buffers(layer, workspace, x), stream, gemms, listener);
     }
 
     private GroupedGemms gemmsOn(DeviceStream stream) {
@@ -223,10 +230,18 @@ public final class MoeLayer implements AutoCloseable {
 
     /**
      * Returns the gradient of a {@linkplain Weight#isTrainable trainable} weight, as {@link #weight} returns the weight. It holds nothing
-     * of use before {@link ForwardPass#backward}, or after a change of the placement.
+     * of use before {@link ForwardPass#backward}.
      */
     public Tensor gradient(Weight weight, int localId) {
         return find(state().gradients(), weight, localId);
+    }
+
+    /**
+     * Forgets the micro-batches that were {@linkplain ForwardPass#accumulate accumulated}, so that the next backward pass starts a new
+     * step. Every rank calls this when it gives up a step, as it must after a micro-batch was refused.
+     */
+    public void discardGradients() {
+        accumulation.end();
     }
 
     private static Tensor find(BlockTensors tensors, Weight weight, int localId) {
@@ -236,7 +251,8 @@ public final class MoeLayer implements AutoCloseable {
 
     /**
      * Moves experts to even out the load since the last such call, as {@link ExpertSet#rebalance(Balancing, ExpertTensors)} does.
-     * Graphs stay valid on a rank whose number of experts stays the same.
+     * Their gradients move with them. A graph refuses to replay if its rank's number of experts has changed, or if it holds a backward
+     * pass and an expert has got replicas.
      *
      * @param alongside tensors that move with the experts, such as an optimiser's state. Each has {@link #room} equal blocks of rows
      * @throws IllegalStateException if a pass is open, or gradients are being accumulated
@@ -251,7 +267,7 @@ public final class MoeLayer implements AutoCloseable {
     }
 
     private LayerState idle() {
-        if (!openPasses.isEmpty() || isAccumulating) {
+        if (!openPasses.isEmpty() || accumulation.isOpen()) {
             throw new IllegalStateException(
                     "experts cannot move while a pass is open or gradients are being accumulated");
         }
@@ -260,19 +276,43 @@ public final class MoeLayer implements AutoCloseable {
 
     /**
      * Continues in the group that {@link ExpertGroup#recover()} or {@link ExpertGroup#admit} has returned. Every rank keeps its weights,
-     * and the experts that no member holds are placed and reloaded from the checkpoint or the source, so they lose any training since.
-     * In a group that {@linkplain MoeConfig.Builder#dropLostSlots drops lost slots}, they stay lost until the next {@link #rebalance}.
-     * Open passes and accumulated gradients are dropped. The call synchronises.
+     * and the experts that no member holds are placed and reloaded from the latest {@link #save}, or else from the checkpoint or the
+     * source. In a group that {@linkplain MoeConfig.Builder#dropLostSlots drops lost slots}, they stay lost until the next {@link
+     * #rebalance}. Open passes and accumulated gradients are dropped. The call synchronises. If the group is the layer's own, it does
+     * nothing.
      *
+     * @param alongside tensors with a block of rows for each local id, as for {@link #rebalance}. A reloaded expert's blocks are cleared
+     * @return the local ids that now hold a reloaded expert, which may have taken the place of a replica
      * @throws IllegalArgumentException unless the group {@linkplain ExpertGroup#continues continues} the layer's. A rank that has
      *     rejoined loads the layer again, with {@link LoadOptions#rejoining}
      * @throws IllegalStateException on every rank, if {@link MoeConfig.Builder#maxExpertsPerRank} leaves too little room
      * @throws CheckpointException on every rank, if an expert cannot be reloaded. The call may then be repeated
      */
-    public void resume(ExpertGroup next) {
-        state = Loading.resume(next, state());
+    public List<Integer> resume(ExpertGroup next, Tensor... alongside) {
+        LayerState earlier = state();
+        if (next.equals(earlier.group())) {
+            return List.of();
+        }
+        ExpertTensors companions = ExpertTensors.stacked(room(), alongside);
+        for (Tensor tensor : alongside) {
+            Views.requireUsable("a tensor alongside", tensor, true);
+        }
+        ExpertSet set = Loading.setIn(next, earlier);
+        int[] before =
+                Objects.requireNonNullElse(heldBeforeResume, set.placement().expertsOn(next.rank()));
+        heldBeforeResume = before;
+        LayerState resumed = Loading.resume(next, set, earlier);
+        int[] after = set.placement().expertsOn(next.rank());
+        List<Integer> reloaded = IntStream.range(0, after.length)
+                .filter(id -> id >= before.length || before[id] != after[id])
+                .boxed()
+                .toList();
+        reloaded.forEach(id -> companions.at(id).forEach(tensor -> Views.clear(tensor, next.stream())));
+        state = resumed;
+        heldBeforeResume = null;
         openPasses.clear();
-        isAccumulating = false;
+        accumulation.end();
+        return reloaded;
     }
 
     /**
@@ -283,12 +323,8 @@ public final class MoeLayer implements AutoCloseable {
         listener = Objects.requireNonNull(phaseListener, "listener");
     }
 
-    boolean isAccumulating() {
-        return isAccumulating;
-    }
-
-    void setAccumulating(boolean accumulating) {
-        isAccumulating = accumulating;
+    Accumulation accumulation() {
+        return accumulation;
     }
 
     void requireCurrent(LayerState earlier) {
@@ -301,7 +337,9 @@ public final class MoeLayer implements AutoCloseable {
         if (isClosed) {
             throw new IllegalStateException("the layer is closed");
         }
-        return state;
+        LayerState current = state;
+        current.requireOwnPlacement();
+        return current;
     }
 
     /**

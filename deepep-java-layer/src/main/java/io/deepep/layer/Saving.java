@@ -63,10 +63,11 @@ final class Saving implements AutoCloseable {
     }
 
     private void run(List<LayerState> layers, MoeCheckpoint source, Path target) {
-        agreement.requireSame(
-                "the layers to save",
-                layers.stream().map(layer -> originOf(layer).layer()).toList().toString());
-        agreement.run(() -> writer = group.rank() == root ? source.startCopy(target) : null);
+        List<Integer> numbers =
+                layers.stream().map(layer -> originOf(layer).layer()).toList();
+        agreement.requireSame("the layers to save", numbers.toString());
+        agreement.run(() -> writer = group.rank() == root ? source.startCopy(target, numbers) : null);
+        String folder = agreement.textOf(root, target.toAbsolutePath().toString());
         for (LayerState layer : layers) {
             write(layer, Stack.Kind.ROUTER, layer.weights().router(), 0, new Placement.Replica(root, 0));
             Stack shared = layer.weights().shared();
@@ -79,6 +80,7 @@ final class Saving implements AutoCloseable {
         }
         copyOtherShards();
         onRoot(CheckpointWriter::commit);
+        layers.forEach(layer -> layer.noteSave(folder));
     }
 
     private Map<Integer, Placement.Replica> holders(LayerState layer) {

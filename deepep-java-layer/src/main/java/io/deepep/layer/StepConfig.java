@@ -91,9 +91,12 @@ public final class StepConfig {
     }
 
     /**
-     * Returns the configuration of a group that can run these steps and the others at once, with or without workspaces. The caller may
-     * add settings before building it. The window has room for nothing else, so keep x and y outside it. A layer runs
-     * nothing beside its dispatch and combine, so those use all of a GPU's SMs.
+     * Returns the configuration of a group that can run these steps and the others at once. The caller may add settings before
+     * building it. A layer runs nothing beside its dispatch and combine, so those use all of a GPU's SMs.
+     *
+     * <p>Each {@code StepConfig} gets room either for one workspace, or for steps without one, so list it again to have both. The window
+     * has room for nothing else, so keep x and y outside it. Passes that do not close in the reverse order of their opening need a
+     * workspace, because they would leave the free room in pieces.
      */
     public MoeConfig.Builder groupConfig(int ranks, StepConfig... others) {
         Checks.inRange("ranks", ranks, 1, MoeConfig.MAX_RANKS);

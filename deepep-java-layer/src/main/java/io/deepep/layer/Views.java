@@ -2,7 +2,9 @@ package io.deepep.layer;
 
 import io.deepep.DataType;
 import io.deepep.Device;
+import io.deepep.DeviceStream;
 import io.deepep.Tensor;
+import io.deepep.internal.call.TensorView;
 import java.lang.foreign.Arena;
 import java.util.Arrays;
 import java.util.List;
@@ -35,8 +37,30 @@ final class Views {
         return type;
     }
 
+    static void clear(Tensor tensor, DeviceStream stream) {
+        try (Arena arena = Arena.ofConfined()) {
+            stream.copy(onHostLike(arena, tensor), tensor);
+        }
+    }
+
     /** Checks a tensor before anything is sent, since a refusal in the middle of a step would put the ranks out of step. */
-    static void requireTokens(String name, Tensor tensor, Device device, int rows, int columns, DataType... types) {
+    static void requireInput(String name, Tensor tensor, Device device, int rows, int columns, DataType type) {
+        requireForm(name, tensor, device, rows, columns, type);
+        requireUsable(name, tensor, false);
+    }
+
+    /** Works like {@link #requireInput}, for a tensor that is written, and may also be F32. */
+    static void requireResult(String name, Tensor tensor, Device device, int rows, int columns, DataType type) {
+        requireForm(name, tensor, device, rows, columns, type, DataType.F32);
+        requireUsable(name, tensor, true);
+    }
+
+    static void requireUsable(String name, Tensor tensor, boolean written) {
+        TensorView.from(name, tensor).requireUsable(name, written);
+    }
+
+    private static void requireForm(
+            String name, Tensor tensor, Device device, int rows, int columns, DataType... types) {
         if (tensor.rows() != rows
                 || tensor.columns() != columns
                 || tensor.columnStride() != 1

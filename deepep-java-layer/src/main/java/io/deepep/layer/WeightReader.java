@@ -37,7 +37,7 @@ final class WeightReader implements AutoCloseable {
 
     private StoredLayer open(Origin.Stored files) {
         if (stored == null) {
-            stored = files.checkpoint().read(files.layer());
+            stored = files.latest().read(files.layer());
         }
         return stored;
     }

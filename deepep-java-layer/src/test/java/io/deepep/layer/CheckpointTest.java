@@ -12,11 +12,13 @@ import io.deepep.DataType;
 import io.deepep.layer.TestCheckpoint.Form;
 import io.deepep.layer.TestModel.Family;
 import io.deepep.layer.model.CheckpointException;
-import io.deepep.layer.model.CheckpointWriter;
+import io.deepep.layer.model.MoeBlock;
 import io.deepep.layer.model.MoeCheckpoint;
 import io.deepep.layer.model.StoredLayer;
 import io.deepep.layer.model.Weight;
 import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
@@ -176,23 +178,73 @@ final class CheckpointTest {
         assertHolds(snapshot, model);
     }
 
-    @Test
-    void aCopyThatIsNotCommittedLeavesTheCheckpointAsItWas() throws IOException {
-        var trained = new TestModel(Family.OLMOE, DataType.BF16, 2);
-        MoeCheckpoint checkpoint = MoeCheckpoint.open(write(Family.OLMOE, Form.SHARDS));
-        String[] files = folder.toFile().list();
-        try (CheckpointWriter writer = checkpoint.startCopy(folder)) {
-            writer.replace(LAYER, List.of(Weight.GATE), 4, trained);
-            assertHolds(folder, new TestModel(Family.OLMOE, DataType.BF16, 1));
-        }
-        assertThat(folder.toFile().list()).containsExactlyInAnyOrder(files);
+    @ParameterizedTest
+    @CsvSource(delimiter = '|', textBlock = """
+                    {"topk_group": 3}                              | topk_group is 3, but must be from 1 to 2
+                    {"num_experts_per_tok": 4}                     | topk_group is 1, but must be from 2 to 2
+                    {"swiglu_limit": 7}                            | swiglu_limit is 7, but must be left out
+                    {"transformers_weights": "other.safetensors"}  | transformers_weights is "other.safetensors"
+                    {"n_shared_experts": 0}                        | shared_experts.down_proj.weight has no place in the block
+                    """)
+    void whatTheLayerWouldNotFollowIsRefused(String settings, String cause) throws IOException {
+        write(Family.DEEPSEEK_V3, Form.WHOLE);
+        var changes = (ObjectNode) new JsonMapper().readTree(settings);
+        TestCheckpoint.edit(folder.resolve("config.json"), config -> config.setAll(changes));
+        assertThatThrownBy(() -> MoeCheckpoint.open(folder).read(LAYER)).hasMessageContaining(cause);
     }
 
     @Test
-    void aCopyReplacesNoOtherModel() throws IOException {
-        Path other = TestCheckpoint.write(
-                new TestModel(Family.MIXTRAL, DataType.BF16, 1), Form.WHOLE, folder.resolve("other"));
-        MoeCheckpoint checkpoint = MoeCheckpoint.open(write(Family.OLMOE, Form.WHOLE));
-        assertThatThrownBy(() -> checkpoint.startCopy(other)).hasMessageContaining("holds another model");
+    void aNullFlagIsFalseAsInPython() throws IOException {
+        Path config = write(Family.DEEPSEEK_V3, Form.WHOLE).resolve("config.json");
+        TestCheckpoint.edit(config, json -> json.put("norm_topk_prob", false));
+        MoeBlock plain = MoeCheckpoint.open(folder).block();
+        TestCheckpoint.edit(config, json -> json.putNull("norm_topk_prob"));
+        assertThat(MoeCheckpoint.open(folder).block()).isEqualTo(plain);
+    }
+
+    @Test
+    void scalesBesideWeightsThatNeedNoneAreRefused() throws IOException {
+        String scales = "model.layers.1.mlp.experts.5.up_proj.weight_scale_inv";
+        TestCheckpoint.edit(
+                write(Family.QWEN3_MOE, Form.SHARDS).resolve(INDEX),
+                index -> index.withObjectProperty("weight_map").put(scales, LAST_SHARD));
+        assertRefused(LAST_SHARD, scales + " has no place");
+    }
+
+    @ParameterizedTest
+    @EnumSource
+    void aModelThatWasDequantisedMayKeepItsOldConfiguration(Form form) throws IOException {
+        TestCheckpoint.edit(
+                write(Family.DEEPSEEK_V3, form).resolve("config.json"),
+                config -> config.putObject("quantization_config")
+                        .put("quant_method", "fp8")
+                        .putArray("weight_block_size")
+                        .add(128)
+                        .add(128));
+        assertHolds(folder, new TestModel(Family.DEEPSEEK_V3, DataType.BF16, 1));
+    }
+
+    @Test
+    void misalignedWeightsPassThroughOneBuffer() throws IOException {
+        Path file = write(Family.MIXTRAL, Form.STACKED).resolve("model.safetensors");
+        ByteBuffer aligned = ByteBuffer.wrap(Files.readAllBytes(file)).order(ByteOrder.LITTLE_ENDIAN);
+        int header = (int) aligned.getLong();
+        ByteBuffer shifted = ByteBuffer.allocate(aligned.capacity() + 1).order(ByteOrder.LITTLE_ENDIAN);
+        shifted.putLong(header + 1L).put(aligned.slice(Long.BYTES, header)).put((byte) ' ');
+        Files.write(file, shifted.put(aligned.position(Long.BYTES + header)).array());
+
+        assertHolds(folder, new TestModel(Family.MIXTRAL, DataType.BF16, 1));
+        try (StoredLayer stored = MoeCheckpoint.open(folder).read(LAYER)) {
+            assertThat(stored.get(Weight.UP, 0).address())
+                    .isEqualTo(stored.get(Weight.UP, 5).address());
+        }
+    }
+
+    @Test
+    void aLinkThatLeadsNowhereNamesItsTarget() throws IOException {
+        Path shard = write(Family.QWEN3_MOE, Form.SHARDS).resolve(LAST_SHARD);
+        Files.delete(shard);
+        Files.createSymbolicLink(shard, Path.of("../blobs/gone"));
+        assertRefused(LAST_SHARD, "a link to ../blobs/gone");
     }
 }

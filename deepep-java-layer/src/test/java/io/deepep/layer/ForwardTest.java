@@ -14,10 +14,13 @@ import io.deepep.Tensor;
 import io.deepep.layer.TestModel.Family;
 import io.deepep.layer.model.MoeBlock;
 import io.deepep.layer.model.Weight;
+import io.deepep.layer.model.WeightSource;
+import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 
@@ -139,6 +142,36 @@ final class ForwardTest {
                 Numbers.assertClose("y", rank.forward(layer, model.type, four), model.forward(four), model.type);
             });
         });
+    }
+
+    @Test
+    void aBatchOfAnySizePastTheLimitIsRefusedAndLeavesTheGroupUsable() {
+        MoeBlock block = MoeBlock.of(2, 1, 2, 1).withSharedWidth(4096);
+        StepConfig steps = StepConfig.of(block, 4).withTokenType(DataType.F32);
+        WeightSource zeros = (weight, _) -> zeros(weight.rows(block), weight.columns(block));
+        ThreadRanks.check(Device.cpu(), 2, steps.groupConfig(2, steps, steps.onLane()), rank -> {
+            MoeLayer layer = rank.keep(MoeLayer.of(rank.group, block, zeros, LoadOptions.DEFAULT));
+            Tensor x = zeros(rank.index == 1 ? 100_000 : 1, 2);
+            for (StepConfig mode : List.of(steps, steps.onLane())) {
+                Workspace workspace = Workspace.open(rank.group, mode);
+                MoeException failure = catchThrowableOfType(MoeException.class, () -> layer.forward(workspace, x, x));
+                assertThat(failure.remedy()).isEqualTo(MoeException.Remedy.CONTINUE);
+                assertThat(failure).hasMessageContaining("100000");
+            }
+            Workspace smaller =
+                    Workspace.open(rank.group, StepConfig.of(block, 2).withTokenType(DataType.F32));
+            assertThatThrownBy(() -> layer.forward(smaller, zeros(3, 2), zeros(3, 2)))
+                    .hasMessage("x has 3 rows, but may have at most 2");
+            Tensor beyondTheWindow = zeros(4 << 20, 2);
+            assertThatThrownBy(() -> layer.forward(beyondTheWindow, beyondTheWindow))
+                    .hasMessage("x has 4194304 rows, but may have at most 4");
+            assertThat(rank.forward(layer, DataType.F32, new double[][] {{1, 2}}))
+                    .isDeepEqualTo(new double[1][2]);
+        });
+    }
+
+    private static Tensor zeros(int rows, int columns) {
+        return Tensor.of(MemorySegment.ofArray(new float[rows * columns]), DataType.F32, rows, columns);
     }
 
     @ParameterizedTest

@@ -106,12 +106,7 @@ final class LoadAndSaveTest {
 
     private static MoeLayer loadAndTrain(TestRank rank, Path from, TestModel trained) {
         MoeLayer layer = rank.keep(MoeLayer.load(rank.group, MoeCheckpoint.open(from), LAYER));
-        for (Weight weight : layer.block().weights()) {
-            int[] experts = weight.isRouted() ? layer.experts().placement().expertsOn(rank.index) : new int[] {0};
-            for (int id = 0; id < experts.length; id++) {
-                rank.write(layer.weight(weight, id), trained.values(weight, experts[id]));
-            }
-        }
+        rank.train(layer, trained);
         return layer;
     }
 
@@ -161,7 +156,9 @@ final class LoadAndSaveTest {
         Path source = TestCheckpoint.write(earlier, Form.SHARDS, folder.resolve("source"));
         Path target = TestCheckpoint.write(earlier, Form.SHARDS, folder.resolve("target"));
         String[] files = target.toFile().list();
-        Files.write(source.resolve("model-00001-of-00003.safetensors"), new byte[4]); // Only a save reads this shard.
+        for (Path copy : List.of(source, target)) {
+            Files.write(copy.resolve("model-00001-of-00003.safetensors"), new byte[4]); // Only a save reads this shard.
+        }
         ThreadRanks.check(device, 2, earlier.steps().groupConfig(2), rank -> {
             MoeLayer layer = loadAndTrain(rank, source, new TestModel(Family.OLMOE, DataType.BF16, 2));
             assertThatThrownBy(() -> MoeLayer.save(List.of(layer), target))

@@ -124,12 +124,7 @@ final class MovingExpertsTest {
         ThreadRanks.check(device, 3, stored.steps().groupConfig(3).maxExpertsPerRank(3), rank -> {
             MoeLayer layer = rank.keep(
                     MoeLayer.load(rank.group, checkpoint, LAYER, LoadOptions.DEFAULT.withPlacement(replicated)));
-            for (Weight weight : trained.block.weights()) {
-                int[] experts = weight.isRouted() ? replicated.expertsOn(rank.index) : new int[1];
-                for (int id = 0; id < experts.length; id++) {
-                    rank.write(layer.weight(weight, id), trained.values(weight, experts[id]));
-                }
-            }
+            rank.train(layer, trained);
             loseLastRank(rank, layer);
             if (rank.index != 2) {
                 layer.resume(rank.group);
@@ -140,6 +135,50 @@ final class MovingExpertsTest {
             assertThat(layer.experts().placement()).isEqualTo(replicated);
             Numbers.assertClose(
                     "y", rank.forward(layer, trained.type, trained.x), trained.forward(trained.x), trained.type);
+        });
+    }
+
+    @ParameterizedTest
+    @MethodSource(ThreadRanks.DEVICES)
+    void lostExpertsComeFromTheLatestSaveAlsoOnARankThatRejoins(Device device) throws IOException {
+        var stored = new TestModel(Family.OLMOE, DataType.BF16, 1);
+        var trained = new TestModel(Family.OLMOE, DataType.BF16, 2);
+        MoeCheckpoint checkpoint =
+                MoeCheckpoint.open(TestCheckpoint.write(stored, Form.SHARDS, folder.resolve("original")));
+        for (boolean reloadsFirst : List.of(true, false)) {
+            ThreadRanks.check(device, 3, stored.steps().groupConfig(3).maxExpertsPerRank(3), rank -> {
+                MoeLayer layer = rank.keep(MoeLayer.load(rank.group, checkpoint, LAYER));
+                rank.train(layer, trained);
+                MoeLayer.save(List.of(layer), folder.resolve("trained"));
+                loseLastRank(rank, layer);
+                if (rank.index != 2 && reloadsFirst) {
+                    layer.resume(rank.group);
+                }
+                rank.meet();
+                MoeLayer.save(List.of(readmitLastRank(rank, layer, checkpoint)), folder.resolve("trained"));
+            });
+            CheckpointTest.assertHolds(folder.resolve("trained"), trained);
+        }
+    }
+
+    @Test
+    void resumingNamesTheIdsOfReloadedExpertsAndClearsTheirState() {
+        var model = new TestModel(Family.OLMOE, DataType.BF16, 1);
+        Placement replicated = Placement.of(TestModel.EXPERTS, new int[][] {{0, 1, 2}, {0, 3}, {4, 5}});
+        ThreadRanks.check(Device.cpu(), 3, model.steps().groupConfig(3).maxExpertsPerRank(3), rank -> {
+            MoeLayer layer = rank.layer(model, LoadOptions.DEFAULT.withPlacement(replicated));
+            float[] state = {1, 1, 1};
+            loseLastRank(rank, layer);
+            if (rank.index != 2) {
+                List<Integer> reloaded =
+                        layer.resume(rank.group, Tensor.of(MemorySegment.ofArray(state), DataType.F32, 3, 1));
+                int[] experts = layer.experts().placement().expertsOn(rank.index);
+                assertThat(experts).hasSize(3);
+                for (int id = 0; id < experts.length; id++) {
+                    assertThat(reloaded.contains(id)).isEqualTo(experts[id] >= 4);
+                    assertThat(state[id]).isEqualTo(experts[id] >= 4 ? 0 : 1);
+                }
+            }
         });
     }
 

@@ -7,6 +7,7 @@ import io.deepep.ExpertGroup;
 import io.deepep.MoeConfig;
 import io.deepep.Rendezvous;
 import io.deepep.Tensor;
+import io.deepep.layer.model.Weight;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -44,6 +45,16 @@ final class TestRank implements AutoCloseable {
 
     MoeLayer layer(TestModel model, LoadOptions options) {
         return keep(MoeLayer.of(group, model.block, model, options));
+    }
+
+    /** Gives a layer the weights of another model. */
+    void train(MoeLayer layer, TestModel trained) {
+        for (Weight weight : layer.block().weights()) {
+            int[] experts = weight.isRouted() ? layer.experts().placement().expertsOn(index) : new int[] {0};
+            for (int id = 0; id < experts.length; id++) {
+                write(layer.weight(weight, id), trained.values(weight, experts[id]));
+            }
+        }
     }
 
     /** Takes a small tensor from the window's slack, which never waits for the GPU. */

@@ -95,8 +95,7 @@ public final class SafetensorsFile {
      *     it has more rows or columns than an {@code int} can count
      */
     public Tensor tensor(String name) {
-        Entry entry = entry(name);
-        TensorInfo info = entry.info();
+        TensorInfo info = info(name);
         DataType type = info.type()
                 .orElseThrow(() -> invalid("tensor %s is %s, but must be one of %s"
                         .formatted(name, info.dtype(), List.of(DataType.values()))));
@@ -104,13 +103,23 @@ public final class SafetensorsFile {
             throw invalid("tensor %s has shape %s, but may have at most %d rows and as many columns"
                     .formatted(name, info.shape(), Integer.MAX_VALUE));
         }
-        MemorySegment bytes = data.asSlice(entry.begin(), entry.end() - entry.begin());
+        MemorySegment bytes = bytes(name);
         if (bytes.address() % type.bytes() != 0) {
             bytes = arena.allocate(bytes.byteSize(), type.bytes())
                     .copyFrom(bytes)
                     .asReadOnly();
         }
         return Tensor.of(bytes, type, (int) info.rows(), (int) info.columns());
+    }
+
+    /**
+     * Returns a read-only view of a tensor's bytes in the mapped file, which may have any alignment.
+     *
+     * @throws SafetensorsException if the file has no tensor of that name
+     */
+    public MemorySegment bytes(String name) {
+        Entry entry = entry(name);
+        return data.asSlice(entry.begin(), entry.end() - entry.begin());
     }
 
     /**

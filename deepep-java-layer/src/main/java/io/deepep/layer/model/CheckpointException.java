@@ -2,6 +2,7 @@ package io.deepep.layer.model;
 
 import java.io.IOException;
 import java.nio.file.AccessDeniedException;
+import java.nio.file.FileAlreadyExistsException;
 import java.nio.file.FileSystemException;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
@@ -28,6 +29,7 @@ public final class CheckpointException extends RuntimeException {
     static CheckpointException cannot(String verb, Path file, IOException cause) {
         String reason = switch (cause) {
             case NoSuchFileException _ -> "no such file or folder";
+            case FileAlreadyExistsException taken -> taken.getFile() + " is a file that exists already";
             case AccessDeniedException _ -> "permission denied";
             case FileSystemException other -> other.getReason();
             default -> cause.getMessage();

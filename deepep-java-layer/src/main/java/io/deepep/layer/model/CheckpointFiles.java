@@ -58,7 +58,11 @@ final class CheckpointFiles {
         }
     }
 
-    private static void requireContent(Path file) throws IOException {
+    static Path requireContent(Path file) throws IOException {
+        if (Files.isSymbolicLink(file) && Files.notExists(file)) {
+            throw new CheckpointException(
+                    file, "it is a link to %s, and there is no such file".formatted(Files.readSymbolicLink(file)));
+        }
         if (!Files.readAttributes(file, BasicFileAttributes.class).isRegularFile()) {
             throw new CheckpointException(file, "it is not a regular file");
         }
@@ -68,5 +72,6 @@ final class CheckpointFiles {
                         file, "it is a Git LFS pointer, not the file itself; fetch that with 'git lfs pull'");
             }
         }
+        return file;
     }
 }

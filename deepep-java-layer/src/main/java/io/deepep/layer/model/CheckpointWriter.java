@@ -1,11 +1,11 @@
 package io.deepep.layer.model;
 
-import static java.util.stream.Collectors.toCollection;
+import static java.util.stream.Collectors.toSet;
 
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.deepep.safetensors.TensorInfo;
 import java.io.IOException;
-import java.io.InputStream;
+import java.io.OutputStream;
 import java.lang.foreign.MemorySegment;
 import java.nio.channels.FileChannel;
 import java.nio.file.DirectoryStream;
@@ -14,6 +14,7 @@ import java.nio.file.LinkOption;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.StandardOpenOption;
+import java.util.Collection;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
@@ -30,43 +31,47 @@ import java.util.UUID;
  */
 public final class CheckpointWriter implements AutoCloseable {
     /** The files that a model needs beside its weights, such as its tokeniser's. */
-    private static final String COMPANIONS = "*.{json,jinja,model,py,tiktoken,txt}";
+    private static final String COMPANIONS = "{*.json,*.jinja,*.model,*.py,*.tiktoken,*.txt,LICENSE*}";
+
+    private static final String CHAT_TEMPLATES = "additional_chat_templates";
 
     private static final long PIECE_BYTES = 1 << 30;
 
     private final MoeCheckpoint source;
     private final Path target;
+    private final Set<Integer> layers;
     private final Shards shards;
+    private final Lineage lineage;
+    private final SaveTarget folder;
     private final List<Path> sourceFiles;
     private final String suffix = UUID.randomUUID().toString().substring(0, 8);
+    private final Map<Integer, StoredLayer> stored = new HashMap<>();
     private final Map<Path, Path> copies = new HashMap<>();
     private final Set<Path> uncommitted = new HashSet<>();
 
-    CheckpointWriter(MoeCheckpoint source, Path target) {
+    CheckpointWriter(MoeCheckpoint source, Path target, Collection<Integer> layers) {
         this.source = source;
         this.target = target;
-        Path config = target.resolve(ModelConfig.FILE_NAME);
-        if (Files.exists(config)
-                && !ModelConfig.read(target)
-                        .json()
-                        .equals(ModelConfig.read(source.folder()).json())) {
-            throw new CheckpointException(
-                    config, "it differs from that in %s, so the folder holds another model".formatted(source.folder()));
-        }
-        try {
-            Files.createDirectories(target);
-        } catch (IOException e) {
-            throw CheckpointException.cannot("create", target, e);
-        }
+        this.layers = Set.copyOf(layers);
         shards = new Shards(source.folder());
-        sourceFiles =
-                shards.fileOfTensor().values().stream().distinct().sorted().toList();
+        try {
+            sourceFiles = shards.files();
+            lineage = Lineage.of(shards).with(layers);
+            folder = new SaveTarget(target, shards, lineage);
+        } catch (RuntimeException e) {
+            shards.close();
+            throw e;
+        }
     }
 
-    /** Replaces weights of one layer. The other arguments are those of {@link StoredLayer#arrange}. */
+    /** Replaces weights of a layer that was named at the start. The other arguments are those of {@link StoredLayer#arrange}. */
     public void replace(int layer, List<Weight> weights, int expert, WeightSource values) {
+        if (!layers.contains(layer)) {
+            throw new IllegalArgumentException("the layer is %d, but must be one of %s".formatted(layer, layers));
+        }
         try {
-            source.stored(shards, layer).arrange(weights, expert, values, this::overwrite);
+            stored.computeIfAbsent(layer, _ -> source.stored(shards, layer))
+                    .arrange(weights, expert, values, this::overwrite);
         } catch (IOException e) {
             throw CheckpointException.cannot("write", target, e);
         }
@@ -94,11 +99,13 @@ public final class CheckpointWriter implements AutoCloseable {
         });
     }
 
-    /** The copy is writable even if the original is not. */
     private Path copy(Path from, Path to) {
         uncommitted.add(to);
-        try (InputStream in = Files.newInputStream(from)) {
-            Files.copy(in, to);
+        try {
+            folder.createLike(from, to);
+            try (OutputStream out = Files.newOutputStream(to)) {
+                Files.copy(from, out);
+            }
             force(to);
             return to;
         } catch (IOException e) {
@@ -128,8 +135,8 @@ public final class CheckpointWriter implements AutoCloseable {
     public void commit() {
         while (copyNextShard()) {}
         try {
-            Set<Path> superseded = earlierShards();
-            copyCompanions();
+            copyCompanions(source.folder(), target);
+            copyCompanions(source.folder().resolve(CHAT_TEMPLATES), target.resolve(CHAT_TEMPLATES));
             Path index = writeIndex();
             for (Path file : uncommitted) {
                 force(file);
@@ -140,29 +147,23 @@ public final class CheckpointWriter implements AutoCloseable {
             force(target);
             // A whole file comes before the index, so if there is one, this is the step at which the copy takes effect.
             Files.deleteIfExists(target.resolve(Shards.WHOLE));
-            sourceFiles.stream().map(this::nameInTarget).map(target::resolve).forEach(superseded::remove);
-            superseded.forEach(file -> file.toFile().delete());
+            folder.deleteEarlierShards(sourceFiles.stream()
+                    .map(this::nameInTarget)
+                    .map(target::resolve)
+                    .collect(toSet()));
         } catch (IOException e) {
             throw CheckpointException.cannot("write", target, e);
         }
     }
 
-    /** An index may name any file in or below its folder, but only shards beside it are ever deleted. */
-    private Set<Path> earlierShards() {
-        try (var earlier = new Shards(target)) {
-            return earlier.fileOfTensor().values().stream()
-                    .filter(file ->
-                            file.toString().endsWith(".safetensors") && file.equals(target.resolve(file.getFileName())))
-                    .collect(toCollection(HashSet::new));
-        } catch (CheckpointException noEarlierCheckpoint) {
-            return new HashSet<>();
+    private void copyCompanions(Path from, Path into) throws IOException {
+        if (!Files.isDirectory(from)) {
+            return;
         }
-    }
-
-    private void copyCompanions() throws IOException {
-        try (DirectoryStream<Path> files = Files.newDirectoryStream(source.folder(), COMPANIONS)) {
+        Files.createDirectories(into);
+        try (DirectoryStream<Path> files = Files.newDirectoryStream(from, COMPANIONS)) {
             for (Path file : files) {
-                Path to = target.resolve(file.getFileName());
+                Path to = into.resolve(file.getFileName());
                 if (Files.isRegularFile(file)
                         && !file.toString().endsWith(".index.json")
                         && !Files.exists(to, LinkOption.NOFOLLOW_LINKS)) {
@@ -180,11 +181,12 @@ public final class CheckpointWriter implements AutoCloseable {
         for (Path file : sourceFiles) {
             bytes += Files.size(file);
         }
-        index.putObject("metadata").put("total_size", bytes);
+        lineage.writeTo(index.putObject(Shards.METADATA).put("total_size", bytes));
         ObjectNode weightMap = index.putObject(Shards.WEIGHT_MAP);
         shards.fileOfTensor().forEach((tensor, file) -> weightMap.put(tensor, nameInTarget(file)));
         Path partial = temporary();
         uncommitted.add(partial);
+        folder.createLike(shards.listing(), partial);
         CheckpointFiles.JSON.writerWithDefaultPrettyPrinter().writeValue(partial.toFile(), index);
         return partial;
     }

@@ -10,7 +10,7 @@ final class DeepseekV3 implements Architecture {
         config.word("scoring_func", List.of("sigmoid"));
         config.word("topk_method", List.of("noaux_tc"));
         Gate gate = Gate.sigmoid()
-                .withGroups(groups(config), config.count("topk_group", 1, 4), Gate.GroupScore.TOP_TWO_SUM)
+                .withGroups(groups(config), keptGroups(config), Gate.GroupScore.TOP_TWO_SUM)
                 .withScale(config.positive("routed_scaling_factor", 2.5f));
         int width = config.size("moe_intermediate_size");
         return MoeBlock.of(experts(config), config.size("num_experts_per_tok"), config.size("hidden_size"), width)
@@ -30,6 +30,13 @@ final class DeepseekV3 implements Architecture {
             throw config.invalid("n_group is %d, but must divide the %d experts".formatted(groups, experts(config)));
         }
         return groups;
+    }
+
+    /** The groups that are kept must have enough experts for a token's slots. */
+    private static int keptGroups(ModelConfig config) {
+        int least = Math.ceilDiv(config.size("num_experts_per_tok"), experts(config) / groups(config));
+        return MoeBlock.inRange(
+                "topk_group", config.count("topk_group", 1, 4), Math.min(least, groups(config)), groups(config));
     }
 
     @Override

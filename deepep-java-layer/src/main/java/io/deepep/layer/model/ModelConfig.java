@@ -40,10 +40,16 @@ record ModelConfig(Path file, JsonNode json) {
                 .orElse(absent);
     }
 
+    /** Unlike for other settings, null does not stand for the default, because Python takes it as false. */
     boolean flag(String key, boolean absent) {
         return setting(key, "true or false", JsonNode::isBoolean)
                 .map(JsonNode::asBoolean)
-                .orElse(absent);
+                .orElse(absent && !json.has(key));
+    }
+
+    /** Refuses a setting that would change the block or its files in a way that the layer does not follow. */
+    void requireAbsent(String key) {
+        var _ = setting(key, "left out, because the layer does not support it for this model", _ -> false);
     }
 
     List<Integer> numbers(String key) {
@@ -61,15 +67,20 @@ record ModelConfig(Path file, JsonNode json) {
                 .map(JsonNode::asText);
     }
 
+    /** Returns the type of the matrices that are not quantised. */
+    DataType floatType() {
+        return switch (json.path(json.hasNonNull("dtype") ? "dtype" : "torch_dtype")
+                .asText()) {
+            case "float32" -> DataType.F32;
+            case "float16" -> DataType.F16;
+            default -> DataType.BF16;
+        };
+    }
+
     /** Returns the type of the experts' matrices, as far as this file tells it. */
     DataType weightType() {
         if (!json.hasNonNull("quantization_config")) {
-            return switch (json.path(json.hasNonNull("dtype") ? "dtype" : "torch_dtype")
-                    .asText()) {
-                case "float32" -> DataType.F32;
-                case "float16" -> DataType.F16;
-                default -> DataType.BF16;
-            };
+            return floatType();
         }
         var quantization = new ModelConfig(file, json.path("quantization_config"));
         String method = quantization

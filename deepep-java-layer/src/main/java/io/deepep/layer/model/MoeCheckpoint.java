@@ -1,7 +1,9 @@
 package io.deepep.layer.model;
 
+import io.deepep.layer.gemm.Activation;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -40,8 +42,10 @@ public final class MoeCheckpoint {
                 .orElseThrow(() -> config.invalid("model_type is missing"));
         architecture = Objects.requireNonNull(ARCHITECTURES.get(modelType));
         config.word("hidden_act", List.of("silu", "swish"));
+        config.requireAbsent("transformers_weights");
+        MoeBlock configured;
         try {
-            block = architecture.block(config).withWeightType(config.weightType());
+            configured = architecture.block(config).withWeightType(config.weightType());
             layers = MoeBlock.inRange("num_hidden_layers", config.size("num_hidden_layers"), 1, MAX_LAYERS);
         } catch (IllegalArgumentException e) {
             throw config.invalid(String.valueOf(e.getMessage()));
@@ -50,9 +54,30 @@ public final class MoeCheckpoint {
                 .filter(layer -> architecture.isSparse(config, layer))
                 .boxed()
                 .toList();
+        if (configured.activation().equals(Activation.SWIGLU)) {
+            config.requireAbsent("swiglu_limit");
+        }
+        block = configured.isQuantized() && wasDequantized(configured)
+                ? configured.withWeightType(config.floatType())
+                : configured;
     }
 
-    /** Reads the configuration in a model's folder. */
+    /** Scripts that dequantise a model often leave its {@code quantization_config} in place. */
+    private boolean wasDequantized(MoeBlock configured) {
+        try (var shards = new Shards(folder)) {
+            return moeLayers.stream()
+                    .map(layer -> architecture.names(layer, shards::has))
+                    .filter(names ->
+                            shards.has(names.locate(configured, Weight.DOWN, 0).name()))
+                    .limit(1)
+                    .anyMatch(names -> !shards.has(
+                            names.locate(configured, Weight.DOWN_SCALES, 0).name()));
+        } catch (CheckpointException reportedOnAllRanksByLoad) {
+            return false;
+        }
+    }
+
+    /** Reads the configuration in a model's folder. If that names a quantisation, it also looks whether the tensors have scales. */
     public static MoeCheckpoint open(Path folder) {
         if (Files.isRegularFile(folder)) {
             throw new CheckpointException(folder, "it is a file, but must be the model's folder");
@@ -95,10 +120,18 @@ public final class MoeCheckpoint {
     /**
      * Starts a copy of this checkpoint in which some layers get other weights. The caller closes the writer.
      *
-     * @param target a folder, which is created if necessary. It may be this checkpoint's own, or hold an earlier copy of it
+     * @param target a folder, which is created if necessary. It may be this checkpoint's own, or hold an earlier copy of it. The new
+     *     copy must then have replaced every layer that the earlier one has
      */
-    public CheckpointWriter startCopy(Path target) {
-        return new CheckpointWriter(this, target);
+    public CheckpointWriter startCopy(Path target, Collection<Integer> replacedLayers) {
+        return new CheckpointWriter(this, target, replacedLayers);
+    }
+
+    /** Returns the files that hold the weights. */
+    public List<Path> shards() {
+        try (var shards = new Shards(folder)) {
+            return shards.files();
+        }
     }
 
     StoredLayer stored(Shards shards, int layer) {

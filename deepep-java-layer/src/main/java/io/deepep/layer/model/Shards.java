@@ -1,6 +1,7 @@
 package io.deepep.layer.model;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.MissingNode;
 import io.deepep.safetensors.SafetensorsFile;
 import java.lang.foreign.Arena;
 import java.nio.file.Files;
@@ -19,6 +20,7 @@ final class Shards implements AutoCloseable {
     static final String WHOLE = "model.safetensors";
     static final String INDEX = "model.safetensors.index.json";
     static final String WEIGHT_MAP = "weight_map";
+    static final String METADATA = "metadata";
 
     private final Path folder;
     private final Arena arena = Arena.ofShared();
@@ -27,6 +29,8 @@ final class Shards implements AutoCloseable {
 
     /** The file that lists the tensors. */
     private final Path listing;
+
+    private JsonNode metadata = MissingNode.getInstance();
 
     /** A folder that has both a whole file and an index is read as {@code transformers} reads it, from the former. */
     Shards(Path folder) {
@@ -53,7 +57,9 @@ final class Shards implements AutoCloseable {
         if (!existIn(folder)) {
             throw new CheckpointException(folder, "it has neither %s nor %s".formatted(WHOLE, INDEX));
         }
-        JsonNode weightMap = CheckpointFiles.readJson(listing).path(WEIGHT_MAP);
+        JsonNode index = CheckpointFiles.readJson(listing);
+        JsonNode weightMap = index.path(WEIGHT_MAP);
+        metadata = index.path(METADATA);
         if (!weightMap.isObject()) {
             throw new CheckpointException(listing, "it has no " + WEIGHT_MAP);
         }
@@ -76,6 +82,23 @@ final class Shards implements AutoCloseable {
         }
         throw new CheckpointException(
                 listing, "it names %s, which is not a file in the model's folder".formatted(file));
+    }
+
+    Path folder() {
+        return folder;
+    }
+
+    Path listing() {
+        return listing;
+    }
+
+    /** Returns the index's metadata, which is missing for a whole file. */
+    JsonNode metadata() {
+        return metadata;
+    }
+
+    List<Path> files() {
+        return fileOfTensor.values().stream().distinct().sorted().toList();
     }
 
     Map<String, Path> fileOfTensor() {

@@ -2,9 +2,11 @@ package io.deepep.layer.model;
 
 import static java.util.stream.Collectors.groupingBy;
 import static java.util.stream.Collectors.toList;
+import static java.util.stream.Collectors.toSet;
 
 import io.deepep.DataType;
 import io.deepep.Tensor;
+import io.deepep.safetensors.SafetensorsFile;
 import io.deepep.safetensors.TensorInfo;
 import java.io.IOException;
 import java.lang.foreign.Arena;
@@ -12,6 +14,8 @@ import java.lang.foreign.MemorySegment;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.stream.IntStream;
 
 /**
  * One layer's MoE block in a checkpoint's mapped files, from {@link MoeCheckpoint#read}. Only the weights that are asked for
@@ -37,6 +41,28 @@ public final class StoredLayer implements WeightSource, AutoCloseable {
                 .withWeightType(matrixType(configured, Weight.GATE))
                 .withRouterType(matrixType(configured, Weight.ROUTER));
         block = routed.sharedWidth() == 0 ? routed : routed.withSharedType(matrixType(routed, Weight.SHARED_GATE));
+        requireNoOtherTensors();
+    }
+
+    /**
+     * A tensor in the block that is not read, such as a scale or a bias, would change the result. Scales for the activations do not,
+     * because the layer computes its own.
+     */
+    private void requireNoOtherTensors() {
+        String prefix =
+                TensorNames.prefixOf(names.locate(block, Weight.ROUTER, 0).name());
+        Set<String> known = block.weights().stream()
+                .flatMap(weight -> IntStream.range(0, weight.isRouted() ? block.experts() : 1)
+                        .mapToObj(expert -> names.locate(block, weight, expert).name()))
+                .collect(toSet());
+        for (String name : shards.fileOfTensor().keySet()) {
+            if (name.startsWith(prefix) && !known.contains(name) && !name.matches(".*(input|activation)_scale")) {
+                throw new CheckpointException(
+                        shards.pathOf(name),
+                        "tensor %s has no place in the block that %s and the types of the weights describe"
+                                .formatted(name, ModelConfig.FILE_NAME));
+            }
+        }
     }
 
     /** A quantised model may leave some modules unquantised, and {@code dtype} is often stale. */
@@ -56,20 +82,20 @@ public final class StoredLayer implements WeightSource, AutoCloseable {
     }
 
     /**
-     * Returns a weight in its stored type. The tensor is a view of the file, unless that has the matrix transposed.
+     * Returns a weight in its stored type. The tensor is a view of the file, unless that has the matrix transposed or misaligned.
      *
      * @throws CheckpointException if the tensor or its file is missing or damaged, or has the wrong shape or type
      */
     @Override
     public Tensor get(Weight weight, int expert) {
         Location location = locate(weight, expert);
-        Tensor all = shards.fileOf(location.name()).tensor(location.name());
-        DataType type = all.type();
-        MemorySegment chunk = all.segment().asSlice(chunkOffset(location, type));
+        SafetensorsFile file = shards.fileOf(location.name());
+        DataType type = file.info(location.name()).type().orElseThrow();
+        MemorySegment chunk = file.bytes(location.name()).asSlice(chunkOffset(location, type));
         var stored = HostElements.of(chunk, type, location);
         int rows = weight.rows(block);
         int columns = weight.columns(block);
-        if (location.columnStride() == 1 && location.rowStride() >= columns) {
+        if (location.columnStride() == 1 && location.rowStride() >= columns && chunk.address() % type.bytes() == 0) {
             return Tensor.of(stored.memory(), type, rows, columns, location.rowStride());
         }
         Tensor copy = buffer.tensor(type, rows, columns);
