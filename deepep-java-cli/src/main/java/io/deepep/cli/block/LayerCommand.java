@@ -5,6 +5,7 @@ import io.deepep.cli.layer.BudgetOption;
 import io.deepep.cli.layer.RunOptions;
 import io.deepep.cli.support.CliException;
 import io.deepep.cli.support.Text;
+import io.deepep.layer.model.CheckpointException;
 import io.deepep.layer.model.MoeCheckpoint;
 import io.deepep.layer.model.StoredLayer;
 import io.deepep.safetensors.SafetensorsWriter;
@@ -98,9 +99,28 @@ public final class LayerCommand implements Callable<Integer> {
             throw new CliException("--out is " + outPath + ", which is the input itself");
         }
         String name = String.valueOf(outPath.getFileName());
-        if (name.matches("config\\.json|model.*\\.safetensors.*") && isSame(modelPath.resolve(name), outPath)) {
+        if ((name.matches("config\\.json|model.*\\.safetensors.*") && isSame(modelPath.resolve(name), outPath))
+                || isOutAShard()) {
             throw new CliException("--out is " + outPath + ", which belongs to the model");
         }
+    }
+
+    /** If the model cannot be read, any file in its folder may be a shard, and so the command ends before it deletes one. */
+    private boolean isOutAShard() throws IOException {
+        try {
+            for (Path shard : MoeCheckpoint.open(modelPath).shards()) {
+                if (isSame(shard, outPath)) {
+                    return true;
+                }
+            }
+        } catch (CheckpointException e) {
+            if (outPath.toAbsolutePath()
+                    .normalize()
+                    .startsWith(modelPath.toAbsolutePath().normalize())) {
+                throw e;
+            }
+        }
+        return false;
     }
 
     private static boolean isSame(Path one, Path other) throws IOException {

@@ -188,5 +188,9 @@ final class LayerTest {
         Run.deepep("layer --layer 1", copy, "--input", input, "--out", input).assertFailedWith("the input itself");
         Run.deepep("layer --layer 1", copy, "--input", input, "--out", copy.resolve("config.json"))
                 .assertFailedWith("belongs to the model");
+        Path shard = Files.writeString(
+                copy.resolve("lost-" + index.replaceAll("(?s).*experts.7.up_proj.weight\": *\"([^\"]*).*", "$1")), "");
+        Run.deepep("layer --layer 1", copy, "--input", input, "--out", shard).assertFailedWith("belongs to the model");
+        assertThat(shard).exists();
     }
 }
