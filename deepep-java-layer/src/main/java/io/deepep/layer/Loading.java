@@ -115,7 +115,7 @@ final class Loading implements AutoCloseable {
     private void learnOfLatestSave(List<Integer> holders) {
         String folder =
                 holders.isEmpty() ? Origin.NOT_SAVED : agreement.textOf(holders.getFirst(), origin.latestSave());
-        if (!folder.equals(Origin.NOT_SAVED)) {
+        if (!folder.equals(Origin.NOT_SAVED) && !holders.contains(group.rank())) {
             origin = origin.savedTo(folder);
             reader.close();
             reader = new WeightReader(origin);

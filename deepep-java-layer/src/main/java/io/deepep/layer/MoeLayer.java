@@ -125,7 +125,8 @@ public final class MoeLayer implements AutoCloseable {
      * Works like {@link #forward(Tensor, Tensor)}, with a workspace's buffers and on its lane if it has one. It never synchronises, and
      * a graph can capture it.
      *
-     * @throws IllegalArgumentException if the workspace is for other sizes, or another type of tokens
+     * @throws IllegalArgumentException if the workspace is for other sizes, or another type of tokens. So it is if x has more rows
+     *     than a workspace in normal mode holds, but no more than the group allows. A larger batch is bad input on every rank
      */
     public void forward(Workspace workspace, Tensor x, Tensor y) {
         Step step = begin(workspace, x, y, false);
@@ -313,6 +314,21 @@ public final class MoeLayer implements AutoCloseable {
         openPasses.clear();
         accumulation.end();
         return reloaded;
+    }
+
+    /**
+     * Makes this rank reload lost experts from another copy of the model, until the next {@link #save}. Call it if the latest save has
+     * moved, or lies elsewhere on this host. It involves no other rank, and may come between a failed {@link #resume} and its repetition.
+     *
+     * @throws IllegalArgumentException if the layer was not loaded from a checkpoint, or the model has other settings for its blocks
+     */
+    public void reloadFrom(MoeCheckpoint checkpoint) {
+        LayerState layer = state();
+        if (!(layer.origin() instanceof Origin.Stored stored
+                && stored.checkpoint().block().equals(checkpoint.block()))) {
+            throw new IllegalArgumentException("the layer was not loaded from a model like the " + checkpoint);
+        }
+        layer.noteSave(checkpoint.folder().toAbsolutePath().toString());
     }
 
     /**

@@ -1,7 +1,9 @@
 package io.deepep.layer;
 
+import io.deepep.layer.model.CheckpointException;
 import io.deepep.layer.model.MoeBlock;
 import io.deepep.layer.model.MoeCheckpoint;
+import io.deepep.layer.model.StoredLayer;
 import io.deepep.layer.model.WeightSource;
 import java.nio.file.Path;
 
@@ -21,9 +23,17 @@ sealed interface Origin {
             return new Stored(checkpoint, layer, folder);
         }
 
-        /** Returns the checkpoint that has the layer's most recent weights. */
-        MoeCheckpoint latest() {
-            return latestSave.equals(NOT_SAVED) ? checkpoint : MoeCheckpoint.open(Path.of(latestSave));
+        /** Opens the layer's most recent weights. */
+        StoredLayer read() {
+            if (latestSave.equals(NOT_SAVED)) {
+                return checkpoint.read(layer);
+            }
+            try {
+                return MoeCheckpoint.open(Path.of(latestSave)).read(layer);
+            } catch (CheckpointException e) {
+                throw new CheckpointException(
+                        e.getMessage() + "; if the layer's latest save has moved, name its folder with reloadFrom", e);
+            }
         }
     }
 

@@ -37,7 +37,7 @@ final class WeightReader implements AutoCloseable {
 
     private StoredLayer open(Origin.Stored files) {
         if (stored == null) {
-            stored = files.latest().read(files.layer());
+            stored = files.read();
         }
         return stored;
     }

@@ -214,14 +214,31 @@ final class CheckpointTest {
     @ParameterizedTest
     @EnumSource
     void aModelThatWasDequantisedMayKeepItsOldConfiguration(Form form) throws IOException {
-        TestCheckpoint.edit(
-                write(Family.DEEPSEEK_V3, form).resolve("config.json"),
-                config -> config.putObject("quantization_config")
-                        .put("quant_method", "fp8")
-                        .putArray("weight_block_size")
-                        .add(128)
-                        .add(128));
+        TestCheckpoint.edit(write(Family.DEEPSEEK_V3, form).resolve("config.json"), CheckpointTest::quantize);
         assertHolds(folder, new TestModel(Family.DEEPSEEK_V3, DataType.BF16, 1));
+    }
+
+    @Test
+    void aModelStaysQuantisedIfAnyLayerHasScales() throws IOException {
+        TestCheckpoint.edit(write(Family.QWEN3_MOE, Form.SHARDS).resolve("config.json"), config -> {
+            config.put("num_hidden_layers", 3);
+            quantize(config);
+        });
+        String down = "model.layers.2.mlp.experts.0.down_proj.weight";
+        TestCheckpoint.edit(
+                folder.resolve(INDEX),
+                index -> index.withObjectProperty("weight_map")
+                        .put(down, LAST_SHARD)
+                        .put(down + "_scale_inv", LAST_SHARD));
+        assertThat(MoeCheckpoint.open(folder).block().weightType()).isEqualTo(DataType.F8_E4M3);
+    }
+
+    private static void quantize(ObjectNode config) {
+        config.putObject("quantization_config")
+                .put("quant_method", "fp8")
+                .putArray("weight_block_size")
+                .add(128)
+                .add(128);
     }
 
     @Test

@@ -90,6 +90,15 @@ final class CheckpointWriterTest {
     }
 
     @Test
+    void aLayerThatIsOnlyCopiedFromAnOlderSaveUndoesNoNewerOne() {
+        Path newer = folder.resolve("newer");
+        saveTrained(source, target);
+        saveTrained(target, newer);
+        assertThatThrownBy(() -> MoeCheckpoint.open(target).startCopy(newer, List.of(0)))
+                .hasMessageContaining("would undo the earlier save of the layers [1]");
+    }
+
+    @Test
     void twoFoldersCanTakeTurns() {
         Path second = folder.resolve("second");
         saveTrained(source, target);

@@ -162,6 +162,30 @@ final class MovingExpertsTest {
     }
 
     @Test
+    void aSaveThatHasMovedIsMissedUntilItsFolderIsNamed() throws IOException {
+        var stored = new TestModel(Family.OLMOE, DataType.BF16, 1);
+        var trained = new TestModel(Family.OLMOE, DataType.BF16, 2);
+        MoeCheckpoint checkpoint =
+                MoeCheckpoint.open(TestCheckpoint.write(stored, Form.SHARDS, folder.resolve("original")));
+        ThreadRanks.check(Device.cpu(), 3, stored.steps().groupConfig(3).maxExpertsPerRank(3), rank -> {
+            MoeLayer layer = rank.keep(MoeLayer.load(rank.group, checkpoint, LAYER));
+            rank.train(layer, trained);
+            MoeLayer.save(List.of(layer), folder.resolve("partial"));
+            if (rank.index == 0) {
+                Files.move(folder.resolve("partial"), folder.resolve("step"));
+            }
+            loseLastRank(rank, layer);
+            if (rank.index != 2) {
+                assertThatThrownBy(() -> layer.resume(rank.group)).hasMessageContainingAll("partial", "reloadFrom");
+                layer.reloadFrom(MoeCheckpoint.open(folder.resolve("step")));
+                assertThat(layer.resume(rank.group)).containsExactly(2);
+                Numbers.assertClose(
+                        "y", rank.forward(layer, trained.type, trained.x), trained.forward(trained.x), trained.type);
+            }
+        });
+    }
+
+    @Test
     void resumingNamesTheIdsOfReloadedExpertsAndClearsTheirState() {
         var model = new TestModel(Family.OLMOE, DataType.BF16, 1);
         Placement replicated = Placement.of(TestModel.EXPERTS, new int[][] {{0, 1, 2}, {0, 3}, {4, 5}});

@@ -56,8 +56,8 @@ public final class CheckpointWriter implements AutoCloseable {
         shards = new Shards(source.folder());
         try {
             sourceFiles = shards.files();
-            lineage = Lineage.of(shards).with(layers);
-            folder = new SaveTarget(target, shards, lineage);
+            lineage = Lineage.of(shards).with(layers, suffix);
+            folder = new SaveTarget(target, shards, lineage, suffix);
         } catch (RuntimeException e) {
             shards.close();
             throw e;

@@ -7,8 +7,9 @@ import java.lang.foreign.Arena;
 import java.nio.channels.FileChannel;
 import java.nio.file.Path;
 import java.util.Collection;
-import java.util.SortedSet;
-import java.util.TreeSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
 import java.util.zip.CRC32C;
 
 /**
@@ -16,16 +17,17 @@ import java.util.zip.CRC32C;
  * so that a later one can tell what it would overwrite.
  *
  * @param original a checksum of the ends of the original's shards, which tells apart models with equal settings
+ * @param savedLayers for each replaced layer's number, the name of the save that replaced it last
  */
-record Lineage(String original, SortedSet<Integer> savedLayers) {
+record Lineage(String original, Map<String, String> savedLayers) {
     private static final String ORIGINAL = "deepep_original";
     private static final String SAVED_LAYERS = "deepep_saved_layers";
     private static final long SAMPLE_BYTES = 1 << 20;
 
     static Lineage of(Shards shards) {
         JsonNode metadata = shards.metadata();
-        var layers = new TreeSet<Integer>();
-        metadata.path(SAVED_LAYERS).forEach(layer -> layers.add(layer.asInt()));
+        Map<String, String> layers = new LinkedHashMap<>();
+        metadata.path(SAVED_LAYERS).forEachEntry((layer, save) -> layers.put(layer, save.asText()));
         return new Lineage(metadata.has(ORIGINAL) ? metadata.path(ORIGINAL).asText() : checksum(shards), layers);
     }
 
@@ -44,13 +46,22 @@ record Lineage(String original, SortedSet<Integer> savedLayers) {
         return "%08x".formatted(checksum.getValue());
     }
 
-    Lineage with(Collection<Integer> layers) {
-        var all = new TreeSet<>(savedLayers);
-        all.addAll(layers);
+    Lineage with(Collection<Integer> layers, String save) {
+        var all = new LinkedHashMap<>(savedLayers);
+        layers.forEach(layer -> all.put(layer.toString(), save));
         return new Lineage(original, all);
     }
 
+    /** Returns the saved layers that another checkpoint has neither with the same weights, nor from the save of this name. */
+    List<String> undoneBy(Lineage other, String save) {
+        return savedLayers.entrySet().stream()
+                .filter(own ->
+                        !List.of(own.getValue(), save).contains(other.savedLayers.getOrDefault(own.getKey(), "")))
+                .map(Map.Entry::getKey)
+                .toList();
+    }
+
     void writeTo(ObjectNode metadata) {
-        savedLayers.forEach(metadata.put(ORIGINAL, original).putArray(SAVED_LAYERS)::add);
+        savedLayers.forEach(metadata.put(ORIGINAL, original).putObject(SAVED_LAYERS)::put);
     }
 }

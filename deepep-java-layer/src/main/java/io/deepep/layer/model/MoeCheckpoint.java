@@ -7,7 +7,9 @@ import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import java.util.TreeMap;
+import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 
 /**
@@ -65,13 +67,14 @@ public final class MoeCheckpoint {
     /** Scripts that dequantise a model often leave its {@code quantization_config} in place. */
     private boolean wasDequantized(MoeBlock configured) {
         try (var shards = new Shards(folder)) {
-            return moeLayers.stream()
+            Set<Boolean> hasScales = moeLayers.stream()
                     .map(layer -> architecture.names(layer, shards::has))
                     .filter(names ->
                             shards.has(names.locate(configured, Weight.DOWN, 0).name()))
-                    .limit(1)
-                    .anyMatch(names -> !shards.has(
-                            names.locate(configured, Weight.DOWN_SCALES, 0).name()));
+                    .map(names -> shards.has(
+                            names.locate(configured, Weight.DOWN_SCALES, 0).name()))
+                    .collect(Collectors.toSet());
+            return hasScales.equals(Set.of(false));
         } catch (CheckpointException reportedOnAllRanksByLoad) {
             return false;
         }
@@ -121,7 +124,7 @@ public final class MoeCheckpoint {
      * Starts a copy of this checkpoint in which some layers get other weights. The caller closes the writer.
      *
      * @param target a folder, which is created if necessary. It may be this checkpoint's own, or hold an earlier copy of it. The new
-     *     copy must then have replaced every layer that the earlier one has
+     *     copy must then replace again, or have the same weights for, every layer that the earlier one replaced
      */
     public CheckpointWriter startCopy(Path target, Collection<Integer> replacedLayers) {
         return new CheckpointWriter(this, target, replacedLayers);

@@ -16,15 +16,15 @@ final class SaveTarget {
     private final Set<Path> earlierShards = new HashSet<>();
     private final Set<PosixFilePermission> permitted = EnumSet.allOf(PosixFilePermission.class);
 
-    /** Creates the folder if necessary. {@code lineage} is that of the save. */
-    SaveTarget(Path folder, Shards source, Lineage lineage) {
+    /** Creates the folder if necessary. The lineage is that of the new checkpoint, and {@code save} is its name there. */
+    SaveTarget(Path folder, Shards source, Lineage lineage, String save) {
         this.folder = folder;
         requireSameSettings(source.folder());
         try {
             Files.createDirectories(folder);
             if (Shards.existIn(folder)) {
                 try (var earlier = new Shards(folder)) {
-                    requireSuperseded(earlier, lineage);
+                    requireSuperseded(earlier, lineage, save);
                     noteFiles(earlier);
                 }
                 requireNotLinkedFrom(source);
@@ -45,7 +45,7 @@ final class SaveTarget {
         }
     }
 
-    private void requireSuperseded(Shards earlier, Lineage lineage) {
+    private void requireSuperseded(Shards earlier, Lineage lineage, String save) {
         if (Files.isSymbolicLink(earlier.listing())) {
             throw new CheckpointException(
                     earlier.listing(),
@@ -56,9 +56,7 @@ final class SaveTarget {
             throw new CheckpointException(
                     folder, "its weights are neither the original's nor a save of them, so it holds another model");
         }
-        List<Integer> lost = found.savedLayers().stream()
-                .filter(layer -> !lineage.savedLayers().contains(layer))
-                .toList();
+        List<String> lost = found.undoneBy(lineage, save);
         if (!lost.isEmpty()) {
             throw new CheckpointException(
                     folder,
