@@ -1,13 +1,9 @@
 package io.deepep.benchmarks;
 
-import static io.deepep.benchmarks.RankFixture.HIDDEN;
-
 import io.deepep.DataType;
 import io.deepep.Device;
 import io.deepep.Dispatch;
-import io.deepep.Quantization;
 import io.deepep.Rendezvous;
-import io.deepep.Tensor;
 import org.openjdk.jmh.annotations.Benchmark;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
@@ -42,10 +38,8 @@ public class KernelBenchmark extends Defaults {
     public void join() {
         Device device = Device.cpu().withBudget(threads);
         rank = new RankFixture(Rendezvous.forThreads(1).getFirst(), device, type, tokens, layout.layout());
-        Tensor fp8Rows = rank.group.allocate(DataType.F8_E4M3, rank.route.rows(), HIDDEN);
-        Tensor scales = rank.group.allocate(DataType.F32, rank.route.rows(), Quantization.FP8.scaleColumns(HIDDEN));
         plain = Dispatch.of(rank.x, rank.rows);
-        quantizing = Dispatch.of(rank.x, fp8Rows).quantized(Quantization.FP8, scales);
+        quantizing = rank.fp8Dispatch();
     }
 
     @Benchmark

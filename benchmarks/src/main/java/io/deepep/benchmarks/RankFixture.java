@@ -3,9 +3,11 @@ package io.deepep.benchmarks;
 import io.deepep.Combine;
 import io.deepep.DataType;
 import io.deepep.Device;
+import io.deepep.Dispatch;
 import io.deepep.ExpertGroup;
 import io.deepep.Layout;
 import io.deepep.MoeConfig;
+import io.deepep.Quantization;
 import io.deepep.Rendezvous;
 import io.deepep.Route;
 import io.deepep.Routing;
@@ -56,8 +58,25 @@ final class RankFixture implements AutoCloseable {
 
     /** Routes anew, dispatches and combines. On a GPU it only enqueues. */
     void roundTrip() {
+        roundTrip(Dispatch.of(x, rows));
+    }
+
+    /** Returns such a round trip whose dispatch quantises. */
+    Runnable fp8RoundTrip() {
+        Dispatch dispatch = fp8Dispatch();
+        return () -> roundTrip(dispatch);
+    }
+
+    /** Allocates the tensors for a dispatch that quantises. */
+    Dispatch fp8Dispatch() {
+        Tensor fp8Rows = group.allocate(DataType.F8_E4M3, rows.rows(), HIDDEN);
+        Tensor scales = group.allocate(DataType.F32, rows.rows(), Quantization.FP8.scaleColumns(HIDDEN));
+        return Dispatch.of(x, fp8Rows).quantized(Quantization.FP8, scales);
+    }
+
+    private void roundTrip(Dispatch dispatch) {
         try (Route fresh = group.route(routing)) {
-            group.dispatch(fresh, x, rows);
+            group.dispatch(fresh, dispatch);
             group.combine(fresh, combine);
         }
     }

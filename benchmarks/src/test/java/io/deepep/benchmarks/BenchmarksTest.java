@@ -8,7 +8,9 @@ import io.deepep.ExpertGroup;
 import io.deepep.LaneConfig;
 import io.deepep.Layout;
 import io.deepep.MoeConfig;
+import io.deepep.Quantization;
 import io.deepep.Rendezvous;
+import java.time.Duration;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -42,6 +44,14 @@ final class BenchmarksTest {
             LaneStep.open(rank, config.withoutOutputs()).run();
             assertThat(rank.y.segment().mismatch(rank.x.segment())).isEqualTo(-1);
         }
+    }
+
+    @Test
+    void bothModesTakeATurn() {
+        LaneConfig lane = LaneConfig.of(1, Layout.byExpert()).quantized(Quantization.FP8);
+        AlternatingModes.Times times = AlternatingModes.measure(lane, Duration.ZERO, Duration.ZERO);
+        assertThat(times.normal()).isPositive();
+        assertThat(times.lane()).isPositive();
     }
 
     @Test
