@@ -40,6 +40,10 @@
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-nop</artifactId>
     </dependency>
+    <dependency>
+      <groupId>io.deepep</groupId>
+      <artifactId>deepep-java-testing</artifactId>
+    </dependency>
   </dependencies>
 
   <build>

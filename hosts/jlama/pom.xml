@@ -57,6 +57,10 @@
       <artifactId>deepep-java-cli</artifactId>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <groupId>io.deepep</groupId>
+      <artifactId>deepep-java-testing</artifactId>
+    </dependency>
   </dependencies>
 
   <build>

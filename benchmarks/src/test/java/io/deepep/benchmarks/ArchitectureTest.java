@@ -3,8 +3,10 @@ package io.deepep.benchmarks;
 import static com.tngtech.archunit.lang.syntax.ArchRuleDefinition.noClasses;
 
 import com.tngtech.archunit.core.importer.ClassFileImporter;
+import io.deepep.testing.Slow;
 import org.junit.jupiter.api.Test;
 
+@Slow
 final class ArchitectureTest {
     @Test
     void benchmarksUseThePublicApiAlone() {

@@ -10,10 +10,12 @@ import com.tngtech.archunit.core.domain.JavaClass;
 import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import io.deepep.contract.harness.BackendTest;
+import io.deepep.testing.Slow;
 import java.util.Set;
 import org.junit.jupiter.api.Test;
 
 /** Holds the suite to the layout that its package comment describes. */
+@Slow
 class SuiteLayoutTest {
     private static final String SUITE = SuiteLayoutTest.class.getPackageName();
     private static final Set<String> SUPPORT =

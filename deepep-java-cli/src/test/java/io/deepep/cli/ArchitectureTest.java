@@ -15,6 +15,7 @@ import com.tngtech.archunit.core.domain.JavaClasses;
 import com.tngtech.archunit.core.domain.JavaMember;
 import com.tngtech.archunit.core.domain.JavaModifier;
 import com.tngtech.archunit.core.importer.ClassFileImporter;
+import io.deepep.testing.Slow;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -27,6 +28,7 @@ import org.junit.jupiter.api.Test;
  * Checks which package may use which. It is in this module because the command line has the whole library on its class path. The examples
  * and the benchmarks each check that they use the public API alone.
  */
+@Slow
 final class ArchitectureTest {
     private static final String API = "io.deepep";
     private static final String FOREIGN = "io.deepep.foreign..";

@@ -33,6 +33,11 @@ public enum Profile {
         return current() == FULL;
     }
 
+    /** Returns whether this run includes the tests that are marked {@link Slow}. */
+    public static boolean runsSlowTests() {
+        return isFull() || Boolean.getBoolean("deepep.test.slow");
+    }
+
     /** Chooses a size or a number of rounds by the profile of this run. */
     public static int size(int quick, int full) {
         return isFull() ? full : quick;

@@ -5,8 +5,10 @@ import static com.tngtech.archunit.library.dependencies.SlicesRuleDefinition.sli
 
 import com.tngtech.archunit.core.importer.ClassFileImporter;
 import com.tngtech.archunit.core.importer.ImportOption.DoNotIncludeTests;
+import io.deepep.testing.Slow;
 import org.junit.jupiter.api.Test;
 
+@Slow
 final class ArchitectureTest {
     @Test
     void examplesUseThePublicApiAlone() {

@@ -3,11 +3,13 @@ package io.deepep.examples;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.deepep.examples.training.Train;
+import io.deepep.testing.Slow;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
+@Slow
 final class ExamplesTest {
     @ParameterizedTest
     @ValueSource(classes = {RoundTrip.class, TwoLanes.class})

@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import io.deepep.contract.system.Jvm;
 import io.deepep.testing.FullProfile;
+import io.deepep.testing.Slow;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
@@ -17,6 +18,7 @@ import org.junit.jupiter.api.condition.OS;
 
 /** Checks that ranks which Open MPI or MPICH has started find each other with no settings. */
 @EnabledOnOs(OS.LINUX)
+@Slow
 class MpirunTest {
     private static final int RANKS = 3;
     private static final Map<String, String> STEP_OF_ONE_TASK = Map.of(

@@ -6,6 +6,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import io.deepep.contract.fixtures.RoundTrips;
 import io.deepep.contract.system.Namespaces;
 import io.deepep.testing.FullProfile;
+import io.deepep.testing.Slow;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -28,6 +29,7 @@ import org.junit.jupiter.api.io.TempDir;
  */
 @EnabledOnOs(OS.LINUX)
 @Timeout(value = 3, unit = TimeUnit.MINUTES)
+@Slow
 class NamespacesTest {
     /** Less than a host receives in one group's round trips, and more than it does in joining. */
     private static final int PAYLOAD_BYTES = 2 * RoundTrips.TOKENS * RoundTrips.HIDDEN * Short.BYTES;

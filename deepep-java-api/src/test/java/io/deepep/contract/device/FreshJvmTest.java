@@ -7,10 +7,12 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.deepep.contract.harness.Backend;
 import io.deepep.contract.harness.BackendTest;
 import io.deepep.contract.system.Jvm;
+import io.deepep.testing.Slow;
 import java.io.IOException;
 import java.util.List;
 
 /** Checks what happens only once in a JVM, such as the choice of kernels and the hints about missing flags. */
+@Slow
 class FreshJvmTest {
     private static final String VECTOR_HINT = "--add-modules jdk.incubator.vector";
 

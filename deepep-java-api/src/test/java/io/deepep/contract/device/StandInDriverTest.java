@@ -7,6 +7,7 @@ import io.deepep.contract.system.StandInDriver;
 import io.deepep.contract.system.StandInDriver.Call;
 import io.deepep.contract.system.StandInDriver.Run;
 import io.deepep.testing.FullProfile;
+import io.deepep.testing.Slow;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
@@ -23,6 +24,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Checks what the library's host code does on machines that a stand-in driver simulates, such as one with two GPUs. */
+@Slow
 class StandInDriverTest {
     private static final String WARNING = "WARNING: Ranks";
     private static final String TWO_GPUS = "STAND_IN_GPUS=01";

@@ -13,9 +13,11 @@ import io.deepep.contract.harness.Backend;
 import io.deepep.contract.harness.BackendTest;
 import io.deepep.contract.harness.FaultKind;
 import io.deepep.contract.scenarios.RankLoss;
+import io.deepep.testing.Slow;
 import java.time.Duration;
 
 /** Checks that the survivors name the rank that went missing, and never each other. */
+@Slow
 class LostRankTest {
     @BackendTest(ONE_BUILD_PROCESSES)
     void aKilledRankIsNamedByAllOthers(Backend backend) {

@@ -18,6 +18,7 @@ import io.deepep.contract.harness.Rank;
 import io.deepep.contract.scenarios.Graphs;
 import io.deepep.contract.scenarios.Streams;
 import io.deepep.contract.settings.Settings;
+import io.deepep.testing.Slow;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.EnumSet;
@@ -33,6 +34,7 @@ import org.junit.jupiter.api.io.TempDir;
  * Checks that no resource grows with use. The settings decide how long these tests run, so their jobs' time limits
  * bound them.
  */
+@Slow
 class LeakTest {
     private static final int RANKS = 3;
 

@@ -18,6 +18,7 @@ import io.deepep.contract.recovery.Fault.Call;
 import io.deepep.contract.scenarios.RankLoss;
 import io.deepep.contract.settings.Settings;
 import io.deepep.contract.system.Namespaces;
+import io.deepep.testing.Slow;
 import java.net.InetAddress;
 import java.time.Duration;
 import java.util.List;
@@ -30,6 +31,7 @@ import org.junit.jupiter.api.Tag;
  * Injects seeded faults into real processes, and checks that the group recovers. {@link FaultTrial} describes one
  * trial.
  */
+@Slow
 class FaultTest {
     private static final String DEVICE = "fault0";
     private static final List<FaultKind> ON_ONE_HOST = List.of(

@@ -11,6 +11,7 @@ import io.deepep.Quantization;
 import io.deepep.cli.testing.Gpu;
 import io.deepep.cli.testing.Run;
 import io.deepep.testing.FullProfile;
+import io.deepep.testing.Slow;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.List;
@@ -26,6 +27,7 @@ import org.junit.jupiter.params.provider.ValueSource;
  * Tests what {@code deepep bench} measures and reports, but not the speed. A run that succeeds has verified its own
  * results.
  */
+@Slow
 final class BenchTest {
     private static final String SMALL = "bench --hidden 136 --iterations 3 --warmup 1 --warmup-ms 0 --timeout 20 ";
 

@@ -13,11 +13,13 @@ import io.deepep.MoeConfig;
 import io.deepep.Rendezvous;
 import io.deepep.cli.testing.Gpu;
 import io.deepep.cli.testing.Run;
+import io.deepep.testing.Slow;
 import java.util.List;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 
 /** Runs {@code deepep doctor} once on the machine that runs the tests. */
+@Slow
 final class DoctorTest {
     private static Run run;
     private static JsonNode report;

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.deepep.Device;
 import io.deepep.MoeConfig;
 import io.deepep.cli.support.CliException;
+import io.deepep.testing.Slow;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -15,6 +16,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
 @Timeout(90)
+@Slow
 final class RanksTest {
     private static final Duration TIMEOUT = Duration.ofMinutes(2);
 

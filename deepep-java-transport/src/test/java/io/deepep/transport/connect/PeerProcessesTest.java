@@ -8,6 +8,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatIllegalStateException;
 
 import io.deepep.testing.FullProfile;
+import io.deepep.testing.Slow;
 import io.deepep.transport.Membership;
 import io.deepep.transport.Ports;
 import io.deepep.transport.Provider;
@@ -36,6 +37,7 @@ import org.junit.jupiter.params.provider.CsvSource;
 /** Tests that need a peer in a process of its own. Ranks 0 and 1 are in this JVM, and rank 2 is a child. */
 @EnabledOnOs(OS.LINUX)
 @Timeout(value = 120, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
+@Slow
 final class PeerProcessesTest {
     private static final int CHILD = RANKS - 1;
 

@@ -3,6 +3,7 @@ package io.deepep.hosts.djl;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.deepep.cli.Main;
+import io.deepep.testing.Slow;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.nio.file.Path;
@@ -15,6 +16,7 @@ import org.junit.jupiter.api.condition.OS;
 
 /** DJL collects gradients on only one thread of a JVM, so the ranks are processes. */
 @EnabledOnOs(value = OS.LINUX, architectures = "amd64")
+@Slow
 final class TrainTest {
     @Test
     @Timeout(180)
