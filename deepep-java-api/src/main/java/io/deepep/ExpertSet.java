@@ -36,6 +36,12 @@ public interface ExpertSet extends AutoCloseable {
      */
     int number();
 
+    /**
+     * Returns the same set in this rank's most recent group. That is this one, until {@link ExpertGroup#recover()} or {@link
+     * ExpertGroup#admit} returns another group. Any thread may call this.
+     */
+    ExpertSet latest();
+
     /** Returns E, the number of this set's experts on all ranks together. */
     int experts();
 

@@ -66,8 +66,8 @@ final class LayerState {
         return origin;
     }
 
-    void noteSave(String folder) {
-        origin = origin.savedTo(folder);
+    void setLatest(Origin.Latest latest) {
+        origin = origin.with(latest);
     }
 
     void requireOwnPlacement() {

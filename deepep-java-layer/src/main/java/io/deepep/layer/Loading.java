@@ -97,7 +97,7 @@ final class Loading implements AutoCloseable {
             GroupedGemms.on(group.stream());
         });
         List<Integer> holders = agreement.membersWhere(isLoaded);
-        learnOfLatestSave(holders);
+        agreeOnVersion(holders);
         var state = new LayerState(group, set, known, origin, Objects.requireNonNull(memory));
         var held = new HeldWeights(state, holders);
         held.copyToNewRanks();
@@ -111,12 +111,18 @@ final class Loading implements AutoCloseable {
         return state;
     }
 
-    /** A new rank must read what no member holds from the same save as they would. */
-    private void learnOfLatestSave(List<Integer> holders) {
-        String folder =
-                holders.isEmpty() ? Origin.NOT_SAVED : agreement.textOf(holders.getFirst(), origin.latestSave());
-        if (!folder.equals(Origin.NOT_SAVED) && !holders.contains(group.rank())) {
-            origin = origin.savedTo(folder);
+    /** Ranks that load together must find the same weights. A new rank reads what no member holds from the same save as they would. */
+    private void agreeOnVersion(List<Integer> holders) {
+        String own = String.join("\n", origin.latest().versions());
+        if (holders.isEmpty()) {
+            agreement.requireSame("their copies of the checkpoint", own);
+            return;
+        }
+        var latest = new Origin.Latest(
+                agreement.textOf(holders.getFirst(), origin.latest().folder()),
+                agreement.textOf(holders.getFirst(), own).lines().toList());
+        if (!holders.contains(group.rank())) {
+            origin = origin.with(latest);
             reader.close();
             reader = new WeightReader(origin);
         }
@@ -136,6 +142,7 @@ final class Loading implements AutoCloseable {
 
     private MoeBlock describe() {
         MoeBlock stored = reader.block();
+        origin = reader.pinnedOrigin();
         if (stored.isQuantized() && (options.weightType != null || options.gradientType != null)) {
             throw new IllegalArgumentException("the experts' weights are %s, but %s needs BF16, F16 or F32"
                     .formatted(

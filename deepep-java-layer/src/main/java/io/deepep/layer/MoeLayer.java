@@ -17,6 +17,7 @@ import io.deepep.layer.gemm.GroupedGemms;
 import io.deepep.layer.model.CheckpointException;
 import io.deepep.layer.model.MoeBlock;
 import io.deepep.layer.model.MoeCheckpoint;
+import io.deepep.layer.model.StoredLayer;
 import io.deepep.layer.model.Weight;
 import io.deepep.layer.model.WeightSource;
 import java.nio.file.Path;
@@ -82,7 +83,7 @@ public final class MoeLayer implements AutoCloseable {
      * @throws IllegalArgumentException if the block or the placement does not fit the group's configuration
      */
     public static MoeLayer load(ExpertGroup group, MoeCheckpoint checkpoint, int layer, LoadOptions options) {
-        return new MoeLayer(Loading.load(group, new Origin.Stored(checkpoint, layer, Origin.NOT_SAVED), options));
+        return new MoeLayer(Loading.load(group, new Origin.Stored(checkpoint, layer, Origin.Latest.UNKNOWN), options));
     }
 
     /**
@@ -287,7 +288,8 @@ public final class MoeLayer implements AutoCloseable {
      * @throws IllegalArgumentException unless the group {@linkplain ExpertGroup#continues continues} the layer's. A rank that has
      *     rejoined loads the layer again, with {@link LoadOptions#rejoining}
      * @throws IllegalStateException on every rank, if {@link MoeConfig.Builder#maxExpertsPerRank} leaves too little room
-     * @throws CheckpointException on every rank, if an expert cannot be reloaded. The call may then be repeated
+     * @throws CheckpointException on every rank, if an expert cannot be reloaded, or other weights have replaced the layer's in the
+     *     folder. The call may then be repeated
      */
     public List<Integer> resume(ExpertGroup next, Tensor... alongside) {
         LayerState earlier = state();
@@ -318,9 +320,11 @@ public final class MoeLayer implements AutoCloseable {
 
     /**
      * Makes this rank reload lost experts from another copy of the model, until the next {@link #save}. Call it if the latest save has
-     * moved, or lies elsewhere on this host. It involves no other rank, and may come between a failed {@link #resume} and its repetition.
+     * moved, has been replaced, or lies elsewhere on this host. It involves no other rank, and may come between a failed {@link
+     * #resume} and its repetition.
      *
      * @throws IllegalArgumentException if the layer was not loaded from a checkpoint, or the model has other settings for its blocks
+     * @throws CheckpointException if the copy's layer cannot be opened
      */
     public void reloadFrom(MoeCheckpoint checkpoint) {
         LayerState layer = state();
@@ -328,7 +332,10 @@ public final class MoeLayer implements AutoCloseable {
                 && stored.checkpoint().block().equals(checkpoint.block()))) {
             throw new IllegalArgumentException("the layer was not loaded from a model like the " + checkpoint);
         }
-        layer.noteSave(checkpoint.folder().toAbsolutePath().toString());
+        try (StoredLayer weights = checkpoint.read(stored.layer())) {
+            layer.setLatest(
+                    new Origin.Latest(checkpoint.folder().toAbsolutePath().toString(), List.of(weights.version())));
+        }
     }
 
     /**
@@ -359,13 +366,14 @@ public final class MoeLayer implements AutoCloseable {
     }
 
     /**
-     * Frees the weights and closes the set of experts. This involves no other rank, and closing again does nothing. On a GPU it may wait
-     * for the whole device, so ranks that share one close their layers between two calls of {@link ExpertGroup#hostBarrier}.
+     * Frees the weights and closes the set of experts, also in a group in which the layer has not resumed yet. This involves no other
+     * rank, and closing again does nothing. On a GPU it may wait for the whole device, so ranks that share one close their layers between
+     * two calls of {@link ExpertGroup#hostBarrier}.
      */
     @Override
     public void close() {
         if (!isClosed) {
-            state.experts().close();
+            state.experts().latest().close();
             isClosed = true;
             state.memory().close();
         }

@@ -68,6 +68,7 @@ final class Saving implements AutoCloseable {
         agreement.requireSame("the layers to save", numbers.toString());
         agreement.run(() -> writer = group.rank() == root ? source.startCopy(target, numbers) : null);
         String folder = agreement.textOf(root, target.toAbsolutePath().toString());
+        String version = agreement.textOf(root, writer == null ? "" : writer.version());
         for (LayerState layer : layers) {
             write(layer, Stack.Kind.ROUTER, layer.weights().router(), 0, new Placement.Replica(root, 0));
             Stack shared = layer.weights().shared();
@@ -78,9 +79,10 @@ final class Saving implements AutoCloseable {
                     .forEach((expert, holder) ->
                             write(layer, Stack.Kind.ROUTED, layer.weights().routed(), expert, holder));
         }
+        layers.forEach(layer -> layer.setLatest(layer.origin().latest().orVersion(version)));
         copyOtherShards();
         onRoot(CheckpointWriter::commit);
-        layers.forEach(layer -> layer.noteSave(folder));
+        layers.forEach(layer -> layer.setLatest(new Origin.Latest(folder, List.of(version))));
     }
 
     private Map<Integer, Placement.Replica> holders(LayerState layer) {

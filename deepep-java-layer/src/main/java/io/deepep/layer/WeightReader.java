@@ -28,6 +28,13 @@ final class WeightReader implements AutoCloseable {
         };
     }
 
+    /** Returns the origin, which from now on knows the version that this reader found. */
+    Origin pinnedOrigin() {
+        return origin instanceof Origin.Stored files
+                ? files.with(files.latest().orVersion(open(files).version()))
+                : origin;
+    }
+
     private WeightSource source() {
         return switch (origin) {
             case Origin.Given given -> given.source();

@@ -12,7 +12,9 @@ import io.deepep.Placement;
 import io.deepep.Tensor;
 import io.deepep.layer.TestCheckpoint.Form;
 import io.deepep.layer.TestModel.Family;
+import io.deepep.layer.model.CheckpointWriter;
 import io.deepep.layer.model.MoeCheckpoint;
+import io.deepep.layer.model.StoredLayer;
 import io.deepep.layer.model.Weight;
 import java.io.IOException;
 import java.lang.foreign.MemorySegment;
@@ -26,6 +28,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 final class MovingExpertsTest {
     @TempDir
@@ -181,6 +184,81 @@ final class MovingExpertsTest {
                 assertThat(layer.resume(rank.group)).containsExactly(2);
                 Numbers.assertClose(
                         "y", rank.forward(layer, trained.type, trained.x), trained.forward(trained.x), trained.type);
+            }
+        });
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void weightsThatHaveReplacedTheLayersAreNotMixedWithThem(boolean bySave) throws IOException {
+        var model = new TestModel(Family.OLMOE, DataType.BF16, 1);
+        var other = new TestModel(Family.OLMOE, DataType.BF16, 2);
+        Path served = TestCheckpoint.write(model, Form.SHARDS, folder.resolve("served"));
+        Path copy = TestCheckpoint.write(model, Form.WHOLE, folder.resolve("copy"));
+        ThreadRanks.check(Device.cpu(), 3, model.steps().groupConfig(3).maxExpertsPerRank(3), rank -> {
+            MoeLayer layer = rank.keep(MoeLayer.load(rank.group, MoeCheckpoint.open(served), LAYER));
+            if (bySave) {
+                try (MoeLayer trained = MoeLayer.load(rank.group, MoeCheckpoint.open(served), LAYER)) {
+                    rank.write(trained.weight(Weight.UP, 0), other.values(Weight.UP, 0));
+                    MoeLayer.save(List.of(trained), served);
+                }
+            } else if (rank.index == 0) {
+                TestCheckpoint.write(other, Form.SHARDS, served);
+            }
+            loseLastRank(rank, layer);
+            if (rank.index != 2) {
+                assertThatThrownBy(() -> layer.resume(rank.group))
+                        .hasMessageContainingAll("served", "was last loaded or saved with", "reloadFrom");
+                layer.reloadFrom(MoeCheckpoint.open(copy));
+                layer.resume(rank.group);
+                Numbers.assertClose("y", rank.forward(layer, model.type, model.x), model.forward(model.x), model.type);
+            }
+        });
+    }
+
+    @Test
+    void aSaveOfUnknownOutcomeLeavesBothVersionsReadable() throws IOException {
+        var model = new TestModel(Family.OLMOE, DataType.BF16, 1);
+        MoeCheckpoint checkpoint = MoeCheckpoint.open(TestCheckpoint.write(model, Form.SHARDS, folder));
+        try (StoredLayer loaded = checkpoint.read(LAYER);
+                CheckpointWriter writer = checkpoint.startCopy(folder, List.of(LAYER))) {
+            var latest = Origin.Latest.UNKNOWN.orVersion(loaded.version()).orVersion(writer.version());
+            var origin = new Origin.Stored(checkpoint, LAYER, latest);
+            try (StoredLayer before = origin.read()) {
+                assertThat(before.version()).isEqualTo(loaded.version());
+            }
+            writer.commit();
+            try (StoredLayer after = origin.read()) {
+                assertThat(after.version()).isEqualTo(writer.version());
+            }
+        }
+    }
+
+    @Test
+    void ranksWithDifferentCopiesOfTheCheckpointDoNotLoad() throws IOException {
+        var model = new TestModel(Family.OLMOE, DataType.BF16, 1);
+        Path current = TestCheckpoint.write(model, Form.SHARDS, folder.resolve("current"));
+        Path stale = TestCheckpoint.write(
+                new TestModel(Family.OLMOE, DataType.BF16, 2), Form.SHARDS, folder.resolve("stale"));
+        ThreadRanks.check(Device.cpu(), 2, model.steps().groupConfig(2), rank -> {
+            assertThatThrownBy(() ->
+                            MoeLayer.load(rank.group, MoeCheckpoint.open(rank.index == 0 ? current : stale), LAYER))
+                    .hasMessageContainingAll("copies of the checkpoint", "rank 1 has a router with the checksum");
+            assertThat(rank.group.expertSets()).hasSize(1);
+        });
+    }
+
+    @Test
+    void aLayerThatIsClosedBeforeItResumesLeavesNoSetOpen() {
+        var model = new TestModel(Family.OLMOE, DataType.BF16, 1);
+        ThreadRanks.check(Device.cpu(), 3, model.steps().groupConfig(3), rank -> {
+            MoeLayer layer = rank.layer(model, LoadOptions.DEFAULT);
+            loseLastRank(rank, layer);
+            if (rank.index != 2) {
+                rank.group = rank.group.recover();
+                assertThat(layer.experts().latest()).isSameAs(rank.group.expertSet(1));
+                layer.close();
+                assertThat(rank.group.expertSets()).hasSize(1);
             }
         });
     }

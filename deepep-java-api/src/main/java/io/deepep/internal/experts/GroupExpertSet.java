@@ -16,6 +16,7 @@ import java.lang.foreign.MemorySegment;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicReference;
 
 /** The implementation of {@link ExpertSet}. It keeps the set's block and load, and leaves calls to its {@link Owner}. */
 public final class GroupExpertSet implements ExpertSet {
@@ -47,6 +48,9 @@ public final class GroupExpertSet implements ExpertSet {
     private final ExpertSetMemory memory;
     private volatile OpenSets.Entry entry;
     private volatile int localExperts;
+
+    /** All of a rank's groups share this for one set. */
+    private volatile AtomicReference<ExpertSet> latest = new AtomicReference<>(this);
 
     /** This rank's load when the set was last balanced. */
     private volatile long[] balancedLoad;
@@ -151,7 +155,9 @@ public final class GroupExpertSet implements ExpertSet {
     }
 
     /** Takes over from the same set in the previous group. */
-    public void continueRecentLoad(GroupExpertSet earlier) {
+    public void succeed(GroupExpertSet earlier) {
+        latest = earlier.latest;
+        latest.set(this);
         balancedLoad = Arrays.copyOf(earlier.balancedLoad, experts());
     }
 
@@ -163,6 +169,11 @@ public final class GroupExpertSet implements ExpertSet {
     @Override
     public int number() {
         return entry.number();
+    }
+
+    @Override
+    public ExpertSet latest() {
+        return latest.get();
     }
 
     @Override

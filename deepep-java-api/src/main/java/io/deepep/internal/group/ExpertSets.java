@@ -88,7 +88,7 @@ final class ExpertSets implements GroupExpertSet.Owner {
         }
         earlier.stream()
                 .filter(set -> open.containsKey(set.number()))
-                .forEach(set -> get(set.number()).continueRecentLoad((GroupExpertSet) set));
+                .forEach(set -> get(set.number()).succeed((GroupExpertSet) set));
     }
 
     private WindowHeap.Block allocateAgain(OpenSets.Entry entry) {

@@ -64,6 +64,11 @@ public final class CheckpointWriter implements AutoCloseable {
         }
     }
 
+    /** Returns the {@link StoredLayer#version} that the replaced layers have in the copy. */
+    public String version() {
+        return Lineage.versionOf(suffix);
+    }
+
     /** Replaces weights of a layer that was named at the start. The other arguments are those of {@link StoredLayer#arrange}. */
     public void replace(int layer, List<Weight> weights, int expert, WeightSource values) {
         if (!layers.contains(layer)) {

@@ -4,6 +4,7 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.IOException;
 import java.lang.foreign.Arena;
+import java.lang.foreign.MemorySegment;
 import java.nio.channels.FileChannel;
 import java.nio.file.Path;
 import java.util.Collection;
@@ -44,6 +45,23 @@ record Lineage(String original, Map<String, String> savedLayers) {
             }
         }
         return "%08x".formatted(checksum.getValue());
+    }
+
+    /** See {@link StoredLayer#version}. The router stands for the layer, because it is all that every rank reads. */
+    static String versionOf(Shards shards, int layer, String router) {
+        JsonNode save = shards.metadata().path(SAVED_LAYERS).path(Integer.toString(layer));
+        if (!save.isMissingNode()) {
+            return versionOf(save.asText());
+        }
+        MemorySegment bytes = shards.fileOf(router).bytes(router);
+        var checksum = new CRC32C();
+        checksum.update(
+                bytes.asSlice(0, Math.min(SAMPLE_BYTES, bytes.byteSize())).asByteBuffer());
+        return "a router with the checksum %08x".formatted(checksum.getValue());
+    }
+
+    static String versionOf(String save) {
+        return "the weights of the save " + save;
     }
 
     Lineage with(Collection<Integer> layers, String save) {

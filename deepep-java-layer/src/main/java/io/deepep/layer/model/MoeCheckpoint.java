@@ -139,7 +139,7 @@ public final class MoeCheckpoint {
 
     StoredLayer stored(Shards shards, int layer) {
         requireMoe(layer);
-        return new StoredLayer(shards, architecture.names(layer, shards::has), block);
+        return new StoredLayer(shards, layer, architecture.names(layer, shards::has), block);
     }
 
     private void requireMoe(int layer) {

@@ -32,9 +32,10 @@ public final class StoredLayer implements WeightSource, AutoCloseable {
     private final Shards shards;
     private final TensorNames names;
     private final MoeBlock block;
+    private final String version;
     private final HostBuffer buffer = new HostBuffer();
 
-    StoredLayer(Shards shards, TensorNames names, MoeBlock configured) {
+    StoredLayer(Shards shards, int layer, TensorNames names, MoeBlock configured) {
         this.shards = shards;
         this.names = names;
         MoeBlock routed = configured
@@ -42,6 +43,8 @@ public final class StoredLayer implements WeightSource, AutoCloseable {
                 .withRouterType(matrixType(configured, Weight.ROUTER));
         block = routed.sharedWidth() == 0 ? routed : routed.withSharedType(matrixType(routed, Weight.SHARED_GATE));
         requireNoOtherTensors();
+        version = Lineage.versionOf(
+                shards, layer, names.locate(block, Weight.ROUTER, 0).name());
     }
 
     /**
@@ -79,6 +82,14 @@ public final class StoredLayer implements WeightSource, AutoCloseable {
     /** Returns the block, with the types that its matrices are stored in. */
     public MoeBlock block() {
         return block;
+    }
+
+    /**
+     * Returns a text that tells these weights from the layer's in other checkpoints, and that a copy of the folder keeps. It names the
+     * save that wrote the layer, or else has a checksum of the router's first MiB.
+     */
+    public String version() {
+        return version;
     }
 
     /**
