@@ -1,10 +1,9 @@
 package io.deepep.layer;
 
 import io.deepep.ExpertGroup;
-import io.deepep.Placement;
+import io.deepep.Placement.Replica;
 import io.deepep.Tensor;
 import io.deepep.Transfer;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 
@@ -13,25 +12,16 @@ import java.util.Map;
  * takes them from those members, and not from the checkpoint.
  */
 final class HeldWeights {
-    private record Replica(int rank, int localId) {}
-
     private final LayerState state;
     private final ExpertGroup group;
-    private final Placement placement;
     private final List<Integer> holders;
-    private final Map<Integer, Replica> byExpert = new HashMap<>();
+    private final Map<Integer, Replica> byExpert;
 
     HeldWeights(LayerState state, List<Integer> holders) {
         this.state = state;
         this.holders = holders;
         group = state.group();
-        placement = state.experts().placement();
-        for (int rank : holders) {
-            int[] experts = placement.expertsOn(rank);
-            for (int id = 0; id < experts.length; id++) {
-                byExpert.putIfAbsent(experts[id], new Replica(rank, id));
-            }
-        }
+        byExpert = state.firstReplicasOn(holders);
     }
 
     /** Returns whether a member holds an expert of this stack. Every holder has the router and the shared expert. */
@@ -50,7 +40,7 @@ final class HeldWeights {
     }
 
     private void copyExpertsTo(int rank) {
-        int[] experts = placement.expertsOn(rank);
+        int[] experts = state.experts().placement().expertsOn(rank);
         for (int id = 0; id < experts.length; id++) {
             Replica source = byExpert.get(experts[id]);
             if (source != null) {

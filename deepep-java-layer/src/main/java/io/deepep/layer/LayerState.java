@@ -11,6 +11,8 @@ import io.deepep.Tensor;
 import io.deepep.layer.model.MoeBlock;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
 import java.util.function.Function;
 import java.util.stream.Stream;
 
@@ -80,6 +82,18 @@ final class LayerState {
     /** Makes a graph that holds a step on this stream check the placement too. */
     void requireOwnPlacementInReplays(DeviceStream stream) {
         stream.checkBeforeReplay(requireOwnPlacement);
+    }
+
+    /** Returns the first replica of each expert that these ranks hold, in the order of the experts. */
+    Map<Integer, Placement.Replica> firstReplicasOn(List<Integer> ranks) {
+        Map<Integer, Placement.Replica> replicas = new TreeMap<>();
+        for (int rank : ranks) {
+            int[] held = experts.placement().expertsOn(rank);
+            for (int id = 0; id < held.length; id++) {
+                replicas.putIfAbsent(held[id], new Placement.Replica(rank, id));
+            }
+        }
+        return replicas;
     }
 
     BlockTensors weights() {

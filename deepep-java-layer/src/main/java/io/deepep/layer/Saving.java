@@ -11,9 +11,7 @@ import java.lang.foreign.Arena;
 import java.lang.foreign.MemorySegment;
 import java.nio.file.Path;
 import java.util.List;
-import java.util.Map;
 import java.util.Optional;
-import java.util.TreeMap;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
@@ -75,7 +73,7 @@ final class Saving implements AutoCloseable {
             if (shared != null) {
                 write(layer, Stack.Kind.SHARED, shared, 0, new Placement.Replica(root, 0));
             }
-            holders(layer)
+            layer.firstReplicasOn(group.members())
                     .forEach((expert, holder) ->
                             write(layer, Stack.Kind.ROUTED, layer.weights().routed(), expert, holder));
         }
@@ -83,17 +81,6 @@ final class Saving implements AutoCloseable {
         copyOtherShards();
         onRoot(CheckpointWriter::commit);
         layers.forEach(layer -> layer.setLatest(new Origin.Latest(folder, List.of(version))));
-    }
-
-    private Map<Integer, Placement.Replica> holders(LayerState layer) {
-        Map<Integer, Placement.Replica> holders = new TreeMap<>();
-        for (int rank : group.members()) {
-            int[] experts = layer.experts().placement().expertsOn(rank);
-            for (int id = 0; id < experts.length; id++) {
-                holders.putIfAbsent(experts[id], new Placement.Replica(rank, id));
-            }
-        }
-        return holders;
     }
 
     private void write(LayerState layer, Stack.Kind kind, Stack stack, int expert, Placement.Replica holder) {
