@@ -1,6 +1,6 @@
 // The entry points of the layer's kernels for every GPU from Ampere on. None of them waits for another block.
 #include "mma_gemm.cuh"
-#include "row_backward.cuh"
+#include "rows.cuh"
 
 #define MMA_KERNEL extern "C" __global__ void __launch_bounds__(kSumThreads, 2)
 #define ROW_KERNEL extern "C" __global__ void __launch_bounds__(kDataThreads, 2)
@@ -21,6 +21,10 @@ MMA_KERNEL gemm_f16(const __grid_constant__ Gemm gemm) {
 
 MMA_KERNEL gemm_f32(const __grid_constant__ Gemm gemm) {
     runMmaGemm<kF32>(gemm);
+}
+
+ROW_KERNEL propagate_nans(const __grid_constant__ NanPropagation call) {
+    propagateNans(call);
 }
 
 ROW_KERNEL activation_backward(const __grid_constant__ ActivationBackward call) {

@@ -60,6 +60,11 @@ struct Gemm {
     int storesInBulk;
 };
 
+struct NanPropagation {
+    RowBlocks blocks;
+    Matrix logits, y;
+};
+
 struct ActivationBackward {
     RowBlocks blocks;
     Matrix preActivations[2], inputGradients[2], outputGradients;

@@ -54,7 +54,7 @@ record Forward(Step step, boolean keeps) {
         Combine combine = Combine.of(outputs, y).withWeights(step.get(Buffer.WEIGHTS));
         group.combine(route, runSharedExpert().map(combine::withBias).orElse(combine));
         step.buffers().release(Buffer.SHARED_OUTPUTS);
-        step.end(Phase.COMBINE);
+        finish(y);
     }
 
     /** Runs on a lane, with the shared expert while the tokens travel. */
@@ -71,6 +71,13 @@ record Forward(Step step, boolean keeps) {
         runRoutedExperts(RowBlocks.of(lane), new Rows(lane.rows(), isFp8 ? lane.scales() : null), outputs);
         lane.sendCombine(outputs);
         shared.ifPresentOrElse(bias -> lane.receiveCombine(y, bias), () -> lane.receiveCombine(y));
+        finish(y);
+    }
+
+    private void finish(Tensor y) {
+        if (!step.buffers().isTooLarge()) {
+            step.gemms().propagateNans(step.get(Buffer.LOGITS), y);
+        }
         step.end(Phase.COMBINE);
     }
 

@@ -70,6 +70,50 @@ final class ForwardTest {
 
     @ParameterizedTest
     @MethodSource(ThreadRanks.DEVICES)
+    void aNanInATokenReachesItsWholeResultAndNoOther(Device device) {
+        var model = new TestModel(Family.MIXTRAL, device);
+        StepConfig steps = model.steps();
+        ThreadRanks.check(device, 2, steps.groupConfig(2, steps.onLane()), rank -> {
+            MoeLayer layer = rank.layer(model, LoadOptions.DEFAULT);
+            double[][] expected = rank.forward(layer, model.type, model.x);
+            Arrays.fill(expected[9], Double.NaN);
+            double[][] tokens = Arrays.stream(model.x).map(double[]::clone).toArray(double[][]::new);
+            tokens[9][4] = Double.NaN;
+            for (StepConfig mode : List.of(steps, steps.onLane())) {
+                Tensor inPlace = rank.upload(model.type, tokens, TestModel.HIDDEN);
+                layer.forward(Workspace.open(rank.group, mode), inPlace, inPlace);
+                rank.group.synchronize();
+                assertThat(Arrays.deepToString(rank.download(inPlace))).isEqualTo(Arrays.deepToString(expected));
+            }
+        });
+    }
+
+    @ParameterizedTest
+    @MethodSource(ThreadRanks.DEVICES)
+    void aNanInAnyTrainableWeightReachesTheResult(Device device) {
+        for (Family family : List.of(Family.DEEPSEEK_V3, Family.GPT_OSS)) {
+            var model = new TestModel(family, device);
+            ThreadRanks.check(device, 1, model.steps().groupConfig(1), rank -> {
+                MoeLayer layer = rank.layer(model, LoadOptions.DEFAULT);
+                for (Weight weight : model.block.weights().stream()
+                        .filter(Weight::isTrainable)
+                        .toList()) {
+                    rank.train(layer, model);
+                    for (int id = 0; id < (weight.isRouted() ? layer.room() : 1); id++) {
+                        double[][] values = rank.download(layer.weight(weight, id));
+                        values[0][0] = Double.NaN;
+                        rank.write(layer.weight(weight, id), values);
+                    }
+                    assertThat(Arrays.asList(rank.forward(layer, model.type, model.x)))
+                            .as("y with a NaN in %s of %s", weight, family)
+                            .allMatch(row -> Double.isNaN(row[0]));
+                }
+            });
+        }
+    }
+
+    @ParameterizedTest
+    @MethodSource(ThreadRanks.DEVICES)
     void twoLayersThatShareAWorkspaceAreOneGraphInEitherMode(Device device) {
         var first = new TestModel(Family.GPT_OSS, DataType.BF16, 1);
         var second = new TestModel(Family.GPT_OSS, DataType.BF16, 2);

@@ -67,6 +67,13 @@ final class GemmLaunch {
         run(GemmKernels::multiply);
     }
 
+    void propagateNans(TensorView logits, TensorView y) {
+        begin(RowBlocks.DENSE);
+        addBlockRows(call.rows, "logits", logits, FLOATS, logits.columns(), false);
+        addBlockRows(call.outputs, "y", y, FLOATS, y.columns(), true);
+        run(GemmKernels::propagateNans);
+    }
+
     void rowGradients(
             RowBlocks blocks,
             TensorView outputGradients,

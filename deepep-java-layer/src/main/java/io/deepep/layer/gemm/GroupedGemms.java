@@ -63,6 +63,18 @@ public final class GroupedGemms {
     }
 
     /**
+     * Fills a token's row of {@code y} with NaNs if one of its logits is a NaN, and leaves the other rows alone. A gate never chooses an
+     * expert with such a logit, so without this call after combine, a NaN in the token or the router would leave no trace in y.
+     *
+     * @param y has as many rows as {@code logits}
+     */
+    public void propagateNans(Tensor logits, Tensor y) {
+        GemmLaunch launch = launches.acquire();
+        launch.propagateNans(TensorView.from("logits", logits), TensorView.from("y", y));
+        launches.release(launch);
+    }
+
+    /**
      * Computes {@code rowGradients = outputGradients * weights} for each expert's block. There is a gradient for each row of the
      * blocks, even if they have an index.
      *

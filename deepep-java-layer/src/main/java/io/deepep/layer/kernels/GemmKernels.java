@@ -11,6 +11,9 @@ public interface GemmKernels extends AutoCloseable {
     /** Reads rows, rowScales and weights. Writes outputs, outputScales and preActivations. */
     void multiply(Queue queue, GemmCall call);
 
+    /** Reads rows. Writes the outputs of those that have a NaN. */
+    void propagateNans(Queue queue, GemmCall call);
+
     /** Reads outputGradients and weights. Writes inputGradients, or adds to them. */
     void rowGradients(Queue queue, GemmCall call);
 

@@ -14,6 +14,7 @@ import org.jspecify.annotations.Nullable;
 public final class CpuGemms implements GemmKernels {
     private enum Operation {
         MULTIPLY,
+        PROPAGATE_NANS,
         ROW_GRADIENTS,
         WEIGHT_GRADIENTS,
         ACTIVATION_BACKWARD,
@@ -28,6 +29,7 @@ public final class CpuGemms implements GemmKernels {
             var workspace = new Workspace(math);
             byOperation = new BlockKernel[] {
                 new Multiply(workspace),
+                new NanPropagation(workspace),
                 new RowGradients(workspace),
                 new WeightGradients(workspace),
                 new ActivationBackward(workspace),
@@ -74,6 +76,11 @@ public final class CpuGemms implements GemmKernels {
     @Override
     public void multiply(Queue queue, GemmCall call) {
         run(Operation.MULTIPLY, call, call.rows.columns());
+    }
+
+    @Override
+    public void propagateNans(Queue queue, GemmCall call) {
+        run(Operation.PROPAGATE_NANS, call, Workspace.ROWS);
     }
 
     @Override

@@ -26,6 +26,7 @@ final class BundledKernels {
     private static final int HOPPER_SHARED_BYTES = 227 * 1024;
     private static final int ROW_THREADS = 256;
 
+    final Kernel propagateNans;
     final Kernel activationBackward;
     final Kernel weightingBackward;
     final Kernel biasGradients;
@@ -36,6 +37,7 @@ final class BundledKernels {
 
     BundledKernels(PtxLoader loader) {
         this.loader = loader;
+        propagateNans = load(AMPERE, "propagate_nans", ROW_THREADS, 0);
         activationBackward = load(AMPERE, "activation_backward", ROW_THREADS, 0);
         weightingBackward = load(AMPERE, "weighting_backward", ROW_THREADS, 0);
         biasGradients = load(AMPERE, "bias_gradients", ROW_THREADS, 0);

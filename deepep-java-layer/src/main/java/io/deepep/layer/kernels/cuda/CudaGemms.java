@@ -65,6 +65,13 @@ public final class CudaGemms implements GemmKernels {
     }
 
     @Override
+    public void propagateNans(Queue queue, GemmCall call) {
+        RowLauncher launcher = rowLaunchers.acquire();
+        launcher.propagateNans(queue, call);
+        rowLaunchers.release(launcher);
+    }
+
+    @Override
     public void rowGradients(Queue queue, GemmCall call) {
         GemmLauncher launcher = gemmLaunchers.acquire();
         launcher.operands.setRowGradients(call);

@@ -8,9 +8,10 @@ import io.deepep.layer.kernels.CallTensor;
 import io.deepep.layer.kernels.GemmCall;
 import io.deepep.layer.kernels.Matrices;
 
-/** Launches the kernels of {@code ptx/layer/row_backward.cuh}. */
+/** Launches the kernels of {@code ptx/layer/rows.cuh}. */
 final class RowLauncher {
     private static final int BLOCKS_PER_SM = 8;
+    private static final int WARP_THREADS = 32;
 
     private final Parameters parameters = new Parameters();
     private final Matrix matrix = new Matrix();
@@ -22,6 +23,14 @@ final class RowLauncher {
         this.launcher = launcher;
         this.kernels = kernels;
         this.sms = sms;
+    }
+
+    void propagateNans(Queue queue, GemmCall call) {
+        if (call.capacity > 0) {
+            parameters.start(call).add(matrix.set(call.rows)).add(matrix.set(call.outputs));
+            int warps = kernels.propagateNans.threads() / WARP_THREADS;
+            launch(kernels.propagateNans, Math.ceilDiv(call.capacity, warps), queue);
+        }
     }
 
     void activationBackward(Queue queue, GemmCall call) {

@@ -1,5 +1,7 @@
-// The steps of the backward pass that multiply no matrices.
+// The steps that multiply no matrices.
 #pragma once
+
+#include <math_constants.h>
 
 #include "activation.cuh"
 #include "elements.cuh"
@@ -22,6 +24,19 @@ __device__ inline void forEachQuad(int columns, Work work) {
 #pragma unroll 1
     for (int column = threadInWarp() * Quad::kColumns; column < columns; column += kWarpSize * Quad::kColumns)
         work(column);
+}
+
+// Each warp of the grid has one row.
+__device__ inline void propagateNans(const NanPropagation& call) {
+    i64 row = i64(blockIdx.x) * (blockDim.x / kWarpSize) + warpInBlock();
+    if (row >= call.blocks.capacity) return;
+    bool hasNan = false;
+    forEachQuad(call.logits.columns, [&](int column) {
+        for (float logit : loadQuad(call.logits, 0, row, column).values) hasNan |= isnan(logit);
+    });
+    if (!__any_sync(kFullWarp, hasNan)) return;
+    Quad nans{CUDART_NAN_F, CUDART_NAN_F, CUDART_NAN_F, CUDART_NAN_F};
+    forEachQuad(call.y.columns, [&](int column) { storeQuad(call.y, 0, row, column, nans); });
 }
 
 __device__ inline void activationBackward(const ActivationBackward& call, int row) {
