@@ -1,5 +1,5 @@
 // The entry points of the layer's kernels for Hopper. They take operands whose rows start at multiples of 16 bytes, and
-// which have one type unless the weights are MXFP4. One block runs on each SM until no tile is left.
+// which have one type unless the weights are MXFP4. One block runs on each SM until no tile of the range is left.
 #include "hopper_load.cuh"
 #include "hopper_multiply.cuh"
 #include "hopper_multiply_fp8.cuh"

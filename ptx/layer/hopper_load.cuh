@@ -78,7 +78,7 @@ class StageLoader {
     }
 
     __device__ void run() {
-        TileQueue queue(gemm.blocks, tilingOf(gemm, kHopperTileRows));
+        TileQueue queue(gemm.blocks, tilingOf(gemm, kHopperTileRows), gemm.tiles);
         while (queue.next(tile)) loadTile();
         tile.expert = kNoMoreTiles;
         announceTile();

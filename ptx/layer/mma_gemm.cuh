@@ -12,7 +12,7 @@ class MmaGemm {
     __device__ MmaGemm(const Gemm& gemm, void* memory) : gemm(gemm), stages((MmaStage*)memory) {}
 
     __device__ void run() {
-        TileQueue queue(gemm.blocks, tilingOf(gemm, kPanelRows));
+        TileQueue queue(gemm.blocks, tilingOf(gemm, kPanelRows), gemm.tiles);
         while (queue.next(tile)) {
             startSums(gemm, tile, sums);
             multiplyTile();

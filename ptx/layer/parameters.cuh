@@ -43,6 +43,11 @@ struct Activation {
 //   kWeightGradients   rows [depth, columns]       output gradients [depth, rows]     [rows, columns] for each expert
 enum Product { kForward, kRowGradients, kWeightGradients };
 
+// The numbers of the tiles that one launch computes, as far as they exist.
+struct TileRange {
+    int first, end;
+};
+
 // In kForward, two parts are the gate and the up matrix of an activation. In kRowGradients, they follow each other in
 // depth.
 struct Gemm {
@@ -58,6 +63,8 @@ struct Gemm {
 
     // Says that the outputs and pre-activations have tensor maps, through which the Hopper kernels store them.
     int storesInBulk;
+
+    TileRange tiles;
 };
 
 struct NanPropagation {
@@ -82,4 +89,4 @@ struct BiasGradients {
     int accumulates;
 };
 
-static_assert(sizeof(Matrix) == 48 && sizeof(RowBlocks) == 32 && sizeof(Gemm) == 640);
+static_assert(sizeof(Matrix) == 48 && sizeof(RowBlocks) == 32 && sizeof(Gemm) == 648);

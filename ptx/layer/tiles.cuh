@@ -5,6 +5,8 @@
 // gate and its up are in the same thread.
 #pragma once
 
+#include <limits.h>
+
 #include "../warp.cuh"
 #include "parameters.cuh"
 
@@ -85,9 +87,11 @@ __device__ inline PanelColumns columnsOf(const Gemm& gemm, const Tile& tile, int
 // Whole warps use a queue. It looks at 32 experts at a time, one in each thread.
 class TileQueue {
    public:
-    __device__ TileQueue(const RowBlocks& blocks, Tiling tiling) : blocks(blocks), tiling(tiling), number(blockIdx.x) {}
+    __device__ TileQueue(const RowBlocks& blocks, Tiling tiling, TileRange range = {0, INT_MAX})
+        : blocks(blocks), tiling(tiling), endOfRange(range.end), number(range.first + blockIdx.x) {}
 
     __device__ bool next(Tile& tile) {
+        if (number >= endOfRange) return false;
         while (number >= fromThread(end, kWarpSize - 1)) {
             firstExpert += kWarpSize;
             if (firstExpert >= blocks.experts) return false;
@@ -104,6 +108,7 @@ class TileQueue {
    private:
     const RowBlocks& blocks;
     const Tiling tiling;
+    const int endOfRange;
     int number, firstExpert = -kWarpSize;
 
     // This thread's expert, and the number after that of its last tile.

@@ -20,6 +20,11 @@ final class GemmLauncher {
     private static final long WRAPPING_STRIDE = 1L << 34;
 
     private static final int MMA_BLOCKS_PER_SM = 2;
+    private static final int HOPPER_TILE_ROWS = 128;
+    private static final int TILE_COLUMNS = 256;
+
+    /** The summed depth of the tiles that a Hopper block computes in one launch. That takes about 1.5 ms in BF16. */
+    private static final int DEPTH_PER_LAUNCH = 1 << 17;
 
     // The members of the struct TensorMaps in ptx/layer/hopper_stages.cuh.
     private static final int LEFT_MAPS = 0;
@@ -52,7 +57,7 @@ final class GemmLauncher {
             launchOnHopper(hopper, queue, call);
         } else {
             Kernel mma = kernels.mma(ElementType.common(operands.left[0].type, operands.right.type));
-            operands.write(parameters, call, false);
+            operands.write(parameters, call, false, 0, Integer.MAX_VALUE);
             launcher.launch(mma, MMA_BLOCKS_PER_SM * sms, parameters.addresses(false), queue);
         }
     }
@@ -81,8 +86,27 @@ final class GemmLauncher {
         if (storesInBulk) {
             mapResults(call);
         }
-        operands.write(parameters, call, storesInBulk);
-        launcher.launch(kernel, sms, parameters.addresses(true), queue);
+        int tilesPerLaunch = sms * Math.max(1, DEPTH_PER_LAUNCH / operands.right.columns);
+        int launches = Math.max(1, fullTiles(call) / tilesPerLaunch);
+        for (int launch = 0; launch < launches; launch++) {
+            int end = launch == launches - 1 ? Integer.MAX_VALUE : (launch + 1) * tilesPerLaunch;
+            operands.write(parameters, call, storesInBulk, launch * tilesPerLaunch, end);
+            launcher.launch(kernel, sms, parameters.addresses(true), queue);
+        }
+    }
+
+    /**
+     * Estimates the tiles of a product that is to be split into launches. Neighbouring blocks read the same weights, and find them in
+     * the L2 cache only while they stay in step. They drift apart over hundreds of tiles, and each launch starts them together again.
+     * The weights' gradients have small operands, and need no such help.
+     */
+    private int fullTiles(GemmCall call) {
+        if (operands.product == Product.WEIGHT_GRADIENTS) {
+            return 0;
+        }
+        long products = (long) operands.outputs.columns * (operands.product == Product.FORWARD ? operands.parts : 1);
+        return Math.clamp(
+                call.capacity / HOPPER_TILE_ROWS * Math.ceilDiv(products, TILE_COLUMNS), 0, Integer.MAX_VALUE);
     }
 
     private boolean storesInBulk(Matrix result) {

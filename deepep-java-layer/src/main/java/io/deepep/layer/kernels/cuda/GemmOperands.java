@@ -97,7 +97,7 @@ final class GemmOperands {
         biases[part].set(weights.biases(), 1);
     }
 
-    void write(Parameters to, GemmCall call, boolean storesInBulk) {
+    void write(Parameters to, GemmCall call, boolean storesInBulk, int firstTile, int endTile) {
         to.start(call).add(left).add(leftScales).add(biases).add(preActivations);
         to.add(right).add(rightScales).add(outputs).add(outputScales).add(call.activation);
         to.add(product.ordinal())
@@ -105,5 +105,6 @@ final class GemmOperands {
                 .add(call.accumulates)
                 .add(rowsPerScale)
                 .add(storesInBulk);
+        to.add(firstTile).add(endTile);
     }
 }

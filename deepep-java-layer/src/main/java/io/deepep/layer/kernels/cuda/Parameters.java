@@ -17,7 +17,7 @@ import java.nio.ByteOrder;
  */
 final class Parameters {
     private static final int MAPS = 6;
-    private static final int MAX_STRUCT_BYTES = 640;
+    private static final int MAX_STRUCT_BYTES = 648;
 
     private final Arena arena = Arena.ofAuto();
     private final MemorySegment maps =

@@ -42,7 +42,7 @@ final class CudaGemmsTest {
     @CsvSource({"ampere.ptx, gemm_bf16_param_0", "hopper.ptx, forward_bf16_param_1"})
     void theGemmStructHasTheSizeThatTheKernelsTake(String file, String parameter) throws IOException {
         var parameters = new Parameters();
-        new GemmOperands().write(parameters, new GemmCall(), false);
+        new GemmOperands().write(parameters, new GemmCall(), false, 0, 0);
 
         try (InputStream ptx = BundledKernels.class.getResourceAsStream(file)) {
             assertThat(Pattern.compile(parameter + "\\[(\\d+)]")
