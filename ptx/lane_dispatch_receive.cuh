@@ -207,7 +207,8 @@ __device__ inline bool hasGaps(const Lane& lane) {
     return lane.alignment > 1 || (lane.isByExpert() && (lane.ids != nullptr || lane.rowIndex != nullptr));
 }
 
-// Leaves a receive that has failed with no rows, so that the experts that follow it do nothing.
+// Leaves a receive that has failed with no rows, so that the experts that follow it do nothing. If the group broke
+// while other blocks were writing, some of their ids and indices may stay, which are all in range.
 __device__ inline void receiveNothing(const Group& group, const Lane& lane) {
     if (!isPublisher()) return;
     awaitPreviousKernel();
@@ -230,11 +231,12 @@ __device__ inline void breakOnDifferentDispatch(const Group& group, const Lane& 
                         : Fault{kFaultCauseMismatch, mine.placement, theirs.placement, kHeaderFieldPlacement});
 }
 
-// Returns whether any rank's dispatch differs from this one's. Only the publisher looks.
+// Returns whether any rank's dispatch differs from this one's. Every block looks, so that none writes rows which the
+// publisher is clearing. The warps in the middle of the block load, while the last one lays out the rows.
 __device__ inline bool anyDispatchDiffers(const Group& group, const Lane& lane) {
     bool differs = false;
 #pragma unroll 1
-    for (int peer = threadIdx.x ^ kWaitThreads / 2; isPublisher() && peer < group.ranks; peer += kWaitThreads) {
+    for (int peer = threadIdx.x ^ kWaitThreads / 2; peer < group.ranks; peer += kWaitThreads) {
         differs |= dispatchDiffers(group, lane, peer);
     }
     return __syncthreads_or(differs);
@@ -268,14 +270,14 @@ __device__ inline bool receiveRows(const Group& group, const Lane& lane, const B
     Slot slot = loadSlot(group, lane, counts, arrivals, at, arrivals.firstOwn);
     countSlots(group, lane, counts, arrivals);
     listSlot(slot, at, tile);
-    if (__builtin_expect(anyDispatchDiffers(group, lane), false)) {
-        awaitPreviousKernel();
-        breakOnDifferentDispatch(group, lane, epoch);
-        return false;
-    }
+    __syncthreads();
     if (isLastWarp()) layOutRows(group, lane, counts, layout);
     countEarlierSlots(slot, tile);
-    __syncthreads();
+    if (__builtin_expect(anyDispatchDiffers(group, lane), false)) {
+        awaitPreviousKernel();
+        if (isPublisher()) breakOnDifferentDispatch(group, lane, epoch);
+        return false;
+    }
     assignRow(group, lane, counts, slot, at, tile);
     __syncthreads();
     if (isPublisher()) publishLayout(group, lane, counts, layout);
