@@ -25,7 +25,7 @@ import org.assertj.core.api.ThrowableAssert.ThrowingCallable;
 /** Checks that an interrupt ends any call that waits for a peer, and that the peer then sees a lost rank. */
 class InterruptTest {
     private interface Wait extends Serializable {
-        /** Prepares on every rank what rank 0 then calls alone. */
+        /** Prepares on every rank what rank 0 then calls first, and alone. */
         ThrowingCallable prepare(Rank rank);
     }
 
@@ -68,7 +68,9 @@ class InterruptTest {
             }
             rank.hostBarrier();
             if (rank.index() == 1) {
+                // The same call may still succeed. Another one could be found out of step before the abort is known.
                 Failure.ofCall(rank, () -> {
+                            call.call();
                             rank.group().barrier();
                             rank.group().barrier();
                         })
