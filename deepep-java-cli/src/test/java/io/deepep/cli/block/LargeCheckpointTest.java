@@ -62,11 +62,12 @@ final class LargeCheckpointTest {
         System.out.print(output);
         assertThat(process.waitFor()).as(output).isZero();
         long ownAndShared = (EXPERTS / RANKS + 1) * EXPERT_BYTES;
+        // Linux may clear a page's mark before it is counted, so the count can fall a little short.
         assertThat(output.lines()
                         .filter(line -> line.startsWith("read "))
                         .map(line -> Long.parseLong(line.split(" ", -1)[1])))
                 .hasSize(RANKS)
-                .allSatisfy(bytes -> assertThat(bytes).isBetween(ownAndShared, ownAndShared * 5 / 4));
+                .allSatisfy(bytes -> assertThat(bytes).isBetween(ownAndShared * 9 / 10, ownAndShared * 5 / 4));
     }
 
     /** The shards do not end where the ranks' experts do. */
