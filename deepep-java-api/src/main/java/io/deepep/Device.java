@@ -147,6 +147,7 @@ public final class Device {
 
     /**
      * Works like {@link #openStream}, but enqueues on a CUDA stream of the caller's, which closing leaves alone.
+     * This enqueues an empty kernel on it, so wrap each stream once and before the calls that use it.
      *
      * @param handle a raw {@code CUstream} or {@code cudaStream_t} of this device's context; on the CPU, 0
      * @throws IllegalArgumentException on the CPU, unless the handle is 0

@@ -21,7 +21,7 @@ final class StreamPool {
         warmUp = new StreamWarmUp(context);
     }
 
-    /** Returns an idle stream. Closing it gives it back to the pool. */
+    /** Returns a stream with no earlier borrower's work on it. Closing it gives it back to the pool. */
     Queue borrow() {
         int index = takeIdle().orElseGet(this::create);
         return CudaQueue.of(context, handle(index), () -> takeBack(index));
