@@ -11,7 +11,9 @@ import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
 import org.openjdk.jmh.annotations.State;
+import org.openjdk.jmh.annotations.TearDown;
 import org.openjdk.jmh.annotations.Warmup;
+import org.openjdk.jmh.infra.BenchmarkParams;
 
 /**
  * Measures a decoding step in a lane, with the layout by expert, an FP8 dispatch and a weighted combine. The
@@ -48,8 +50,16 @@ public class LaneBenchmark extends Defaults {
                 config,
                 calls,
                 group -> LaneStep.open(new RankFixture(group, DataType.BF16, lane.layout()), lane));
-        // Not a @TearDown, whose garbage the profiler would add to the last iteration's.
-        Runtime.getRuntime().addShutdownHook(new Thread(all::stop));
+    }
+
+    /** A forked JVM leaves as it exits, because the profiler would add that garbage to the last iteration's. */
+    @TearDown
+    public void leave(BenchmarkParams params) {
+        if (params.getForks() == 0) {
+            all.stop();
+        } else {
+            Runtime.getRuntime().addShutdownHook(new Thread(all::stop));
+        }
     }
 
     @Benchmark

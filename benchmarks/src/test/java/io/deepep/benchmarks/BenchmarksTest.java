@@ -83,5 +83,10 @@ final class BenchmarksTest {
                         "gateBackward",
                         "forward",
                         "readWeights");
+        assertThat(Thread.getAllStackTraces().keySet())
+                .filteredOn(thread -> thread.getName().startsWith("peer-"))
+                .allSatisfy(peer -> assertThat(peer.join(Duration.ofSeconds(30)))
+                        .as("%s has ended", peer)
+                        .isTrue());
     }
 }
